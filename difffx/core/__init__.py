@@ -1,0 +1,1 @@
+"""Layer 1: relaxed operations, curves and traced programs. Nothing here knows of images."""

@@ -1,0 +1,1 @@
+"""Layer 3: effects, each a vertex function and a fragment function written once."""

@@ -1,0 +1,1 @@
+"""Layer 5: reading and writing clips, images, meshes and results."""

@@ -1,0 +1,1 @@
+"""Layer 4: search, solvers and the verdict."""

@@ -1,0 +1,1 @@
+"""Layer 2: rendering primitives. Nothing here knows of any effect."""

@@ -1,0 +1,1 @@
+"""Layer 5: the report of a fit."""

@@ -1,0 +1,1 @@
+"""Layer 5: Unity assets, in and out."""
