@@ -1,0 +1,20 @@
+from pathlib import Path
+
+import pytest
+
+from reference.opengl import OpenGL
+
+
+@pytest.fixture(scope="session")
+def gl():
+    with OpenGL() as driver:
+        yield driver
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Other people's recordings and sample files, which lie beside the repository and are not part of it."""
+    path = Path(__file__).parents[2] / "shared"
+    if not path.is_dir():
+        pytest.skip("../shared is absent")
+    return path
