@@ -58,10 +58,10 @@ def sphere(segments: int = 24, rings: int = 16, radius: float = 0.5) -> Mesh:
     uv, faces = _grid(segments, rings)
     longitude, polar = 2 * math.pi * (uv[:, 0].double() % 1), math.pi * uv[:, 1].double()
     ring = torch.where(uv[:, 1] < 1, polar.sin(), 0.0)  # sin(pi) is not quite 0, and the pole must weld
-    normals = torch.stack([ring * longitude.cos(), -polar.cos(), ring * longitude.sin()], 1).float()
+    normals = -torch.stack([ring * longitude.cos(), polar.cos(), ring * longitude.sin()], 1).float()
     # One triangle of each cell that touches a pole has no area.
     cells = faces.view(rings, segments, 2, 3)
-    faces = torch.cat([cells[0, :, 0], cells[1:-1].reshape(-1, 3), cells[-1, :, 1]])
+    faces = torch.cat([cells[0, :, 1], cells[1:-1].reshape(-1, 3), cells[-1, :, 0]])
     return Mesh(normals * radius, faces, uv, normals)
 
 
@@ -69,5 +69,5 @@ def _grid(columns: int, rows: int) -> tuple[Tensor, Tensor]:
     v, u = torch.meshgrid(torch.arange(rows + 1) / rows, torch.arange(columns + 1) / columns, indexing="ij")
     corner = torch.arange((rows + 1) * (columns + 1)).view(rows + 1, columns + 1)[:-1, :-1].reshape(-1, 1)
     above = columns + 1
-    faces = corner + torch.tensor([0, above, above + 1, 0, above + 1, 1])
+    faces = corner + torch.tensor([0, above, 1, 1, above, above + 1])
     return torch.stack([u, v], -1).view(-1, 2), faces.view(-1, 3)

@@ -1,0 +1,70 @@
+"""Shader-style vectors. Their channels stay apart, so each broadcasts on its own and unused ones cost nothing."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+# A tensor, a number, a `Vec`, or the symbol that stands for a tensor while a function is traced.
+Value = Any
+
+_SWIZZLES = ("rgba", "xyzw")
+
+
+def map_channels(function: Callable[..., Value], *args: Value) -> Value:
+    """Apply `function` to each channel of the vectors among `args`; scalars go to every channel."""
+    widths = {len(arg.channels) for arg in args if isinstance(arg, Vec)}
+    if not widths:
+        return function(*args)
+    if len(widths) > 1:
+        raise ValueError(f"cannot combine vectors of {' and '.join(map(str, sorted(widths)))} channels")
+    rows = [[arg.channels[i] if isinstance(arg, Vec) else arg for arg in args] for i in range(max(widths))]
+    return Vec(*[function(*row) for row in rows])
+
+
+def _forward(function: Callable[..., Value]) -> Callable[..., "Vec"]:
+    return lambda *args: map_channels(function, *args)
+
+
+def _reflected(function: Callable[..., Value]) -> Callable[..., "Vec"]:
+    return lambda right, left: map_channels(function, left, right)
+
+
+class Vec:
+    """`Vec(c.rgb, 1.0)` joins channels; `v.r`, `v.rgb` and `v.zx` pick them. Arithmetic and `torch.sin(v)` map."""
+
+    def __init__(self, *parts: Value) -> None:
+        self.channels = tuple([c for part in parts for c in (part.channels if isinstance(part, Vec) else (part,))])
+
+    def __getattr__(self, swizzle: str) -> Value:
+        for letters in _SWIZZLES:
+            if all(letter in letters for letter in swizzle):
+                picked = [self.channels[letters.index(letter)] for letter in swizzle]
+                return picked[0] if len(picked) == 1 else Vec(*picked)
+        raise AttributeError(f"a Vec has no {swizzle!r}: pick channels with the letters of 'rgba' or 'xyzw'")
+
+    def __iter__(self) -> Iterator[Value]:
+        return iter(self.channels)
+
+    def __repr__(self) -> str:
+        return f"Vec{self.channels}"
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> "Vec":
+        return map_channels(functools.partial(function, **(kwargs or {})), *args)
+
+    __add__, __radd__ = _forward(operator.add), _reflected(operator.add)
+    __sub__, __rsub__ = _forward(operator.sub), _reflected(operator.sub)
+    __mul__, __rmul__ = _forward(operator.mul), _reflected(operator.mul)
+    __truediv__, __rtruediv__ = _forward(operator.truediv), _reflected(operator.truediv)
+    __pow__, __neg__, __abs__ = _forward(operator.pow), _forward(operator.neg), _forward(operator.abs)
+
+
+def dot(a: Vec, b: Vec) -> Value:
+    products = (a * b).channels
+    return sum(products[1:], products[0])
+
+
+def length(a: Vec) -> Value:
+    """The Euclidean norm, with a finite gradient at the origin."""
+    return dot(a, a).clamp_min(1e-20).sqrt()

@@ -1,0 +1,299 @@
+"""The base of every effect: its declarations, and the module that holds its values."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+
+from difffx.core.curve import Curve
+from difffx.core.relaxed import Kept, Soft
+from difffx.core.vec import Vec
+from difffx.effects.parameters import Param, State
+from difffx.errors import InputError
+from difffx.render import scene
+from difffx.render.camera import Camera
+from difffx.render.mesh import Mesh, sphere
+from difffx.render.scene import Options, Scene, Shader
+from difffx.render.shading import Pixel, Values, Vertex
+
+Time = Tensor | Sequence[float] | float
+
+# Where an effect is drawn, as against how it looks. In an engine these belong to the scene, not to the material.
+MESH_PLACEMENT = ("position", "rotation", "scale", "camera_position", "camera_rotation", "fov")
+PLACEMENT = ("rect", "mip_bias", *MESH_PLACEMENT)
+
+_OPTIONS = frozenset(Options.__dataclass_fields__)
+_RESERVED = _OPTIONS | {"main", "noise", "time", "start", "background", "camera", "clip_planes", "options", "given"}
+_PLAIN_NAME = re.compile("[A-Za-z][A-Za-z0-9_]*")
+_MESH_PARTS = ("vertices", "faces", "uv", "normals")
+
+
+class Effect(nn.Module):
+    """Subclass it with `Param`s and a `vertex` function, a `fragment` function or both.
+
+    `main` and `noise` are `(..., C, h, w)` with 1, 3 or 4 channels and straight alpha; one that is left out is
+    white, and one given as an `nn.Parameter` is trained. The other keywords are values of parameters, and defaults
+    for the `Options` of each call. Free parameters are the module's `parameters()`; fixed ones are its buffers.
+    """
+
+    state: ClassVar[State] = State()
+    noise_property: ClassVar[str] = "_DissolveMap"
+    declared: ClassVar[dict[str, Param]] = {}
+
+    tiling = Param((1.0, 1.0), -8, 8, free=False)
+    offset = Param((0.0, 0.0), -1, 1, free=False)
+    noise_tiling = Param((1.0, 1.0), -8, 8, free=False, follows="tiling")
+    noise_offset = Param((0.0, 0.0), -1, 1, free=False, follows="offset")
+    # The left, top, width and height of the quad, or of the camera's view, as fractions of the frame.
+    rect = Param((0.0, 0.0, 1.0, 1.0), -1, 2, free=False)
+    mip_bias = Param(0.0, -4, 4, free=False)
+    position = Param((0.0, 0.0, 0.0), -10, 10, free=False)
+    rotation = Param((0.0, 0.0, 0.0), -180, 180, free=False, periodic=True)
+    scale = Param((1.0, 1.0, 1.0), 0.01, 10, free=False)
+    camera_position = Param((0.0, 1.0, -10.0), -30, 30, free=False)
+    camera_rotation = Param((0.0, 0.0, 0.0), -180, 180, free=False, periodic=True)
+    fov = Param(60.0, 5, 150, free=False)
+
+    main: Tensor
+    noise: Tensor
+
+    @staticmethod
+    def vertex(vertex: Vertex, p: Values) -> Vec:
+        """The vertex's new position in object space."""
+        return vertex.position
+
+    @staticmethod
+    def fragment(pixel: Pixel, p: Values, soft: Soft) -> Vec | Kept:
+        """The fragment's RGB or straight RGBA, or `discard` of it."""
+        return pixel.main
+
+    @staticmethod
+    def canonical(values: dict[str, float]) -> dict[str, float]:
+        """Of several sets of scalar values that draw the same frames, the one that a fit reports."""
+        return values
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        _collect_declarations(cls)
+
+    @classmethod
+    def declare(cls, params: Mapping[str, Param]) -> None:
+        """Add parameters whose names are not known until run time."""
+        for name in params:
+            if hasattr(cls, name) or name in _RESERVED or not _PLAIN_NAME.fullmatch(name):
+                raise InputError(f"{cls.__name__} cannot call a parameter {name!r}: it is taken, or not a plain name")
+        cls.declared = cls.declared | dict(params)
+
+    def __init__(
+        self,
+        main: Tensor | None = None,
+        noise: Tensor | None = None,
+        *,
+        mesh: Mesh | None = None,
+        camera: Camera | None = None,
+        **keywords: Any,
+    ) -> None:
+        super().__init__()
+        values, self.options = _split_keywords(type(self), keywords, camera)
+        Options(**self.options)
+        self.clip_planes = ((camera or Camera()).near, (camera or Camera()).far)
+        # What the user did not give, a fit may look for in the clip.
+        self.given = {*values, *(name for name, texture in (("main", main), ("noise", noise)) if texture is not None)}
+        for name, texture in zip(("main", "noise"), _textures(main, noise, values)):
+            trained = isinstance(texture, nn.Parameter)
+            self._store(name, texture if trained else texture.clone(), free=trained)
+        mesh = mesh or default_mesh(type(self))
+        for part in _MESH_PARTS:
+            tensor = getattr(mesh, part) if mesh else None
+            if tensor is not None and not isinstance(tensor, nn.Parameter):
+                tensor = tensor.to(self.main.device, copy=True)  # `load_state_dict` writes in place
+            self._store(f"mesh_{part}", tensor, free=isinstance(tensor, nn.Parameter))
+        for name, param in self.declared.items():
+            value = values.get(name, None if param.follows else param.default)
+            self._store(name, self._own(name, value), free=param.free or isinstance(value, Curve | nn.Parameter))
+
+    def forward(self, time: Time = 0.0, **options: Any) -> Tensor:
+        """Premultiplied `(..., 4, H, W)` frames at `time` in seconds. Keywords are `Options`, or override values."""
+        return render(type(self), self.main, self.noise, time, **self._keywords(options))
+
+    def mse(
+        self, time: Time, target: Tensor, background: Tensor | Sequence[float] | None = None, **options: Any
+    ) -> Tensor:
+        """The mean squared error of the frames against `target`: the fastest way to a loss and its gradient.
+
+        `target` is premultiplied RGBA, or RGB over `background`, a colour or a picture.
+        """
+        return mse(type(self), self.main, self.noise, time, target, background, **self._keywords(options))
+
+    @property
+    def mesh(self) -> Mesh | None:
+        parts = [getattr(self, f"mesh_{part}") for part in _MESH_PARTS]
+        return None if parts[0] is None else Mesh(*parts)
+
+    def values(self) -> dict[str, Tensor | Curve]:
+        """Every parameter that does not follow another."""
+        return {name: getattr(self, name) for name in self.declared if getattr(self, name) is not None}
+
+    def is_free(self, name: str) -> bool:
+        value = getattr(self, name)
+        return value.values.requires_grad if isinstance(value, Curve) else isinstance(value, nn.Parameter)
+
+    def free(self, *names: str) -> Self:
+        """Make parameters, or the textures "main" and "noise", trainable. Do this before making an optimizer."""
+        for name in names:
+            value = self._current(name)
+            self._store(name, value if isinstance(value, Curve) else value.detach().clone(), free=True)
+        return self
+
+    def fix(self, *names: str, **values: Any) -> Self:
+        """Hold parameters at their present values, or at the given ones, in training and in a fit."""
+        self.set(**values)
+        for name in (*names, *values):
+            value = self._current(name)
+            self._store(name, value if isinstance(value, Curve) else value.detach(), free=False)
+        self.given.update(names)
+        return self
+
+    def set(self, **values: Any) -> Self:
+        """Replace parameters or textures, leaving each as free or as fixed as it was."""
+        for name, value in values.items():
+            self._current(name)
+            self._store(name, value if name in ("main", "noise") else self._own(name, value), free=self.is_free(name))
+        self.given.update(values)
+        return self
+
+    def _current(self, name: str) -> Tensor | Curve:
+        if name not in ("main", "noise"):
+            _check_names(type(self), [name])
+        value = getattr(self, name)
+        return getattr(self, str(self.declared[name].follows)) if value is None else value
+
+    def _own(self, name: str, value: Any) -> Tensor | Curve | None:
+        if value is None or isinstance(value, Curve | nn.Parameter):
+            return value
+        return (self.declared[name].as_tensor(name, value, self.main).detach() * 1.0).clone()
+
+    def _store(self, name: str, value: Tensor | Curve | None, *, free: bool) -> None:
+        if hasattr(self, name):
+            delattr(self, name)
+        if isinstance(value, Curve):
+            self.add_module(name, value.to(self.main.device).requires_grad_(free))
+        elif free and value is not None:
+            self.register_parameter(name, value if isinstance(value, nn.Parameter) else nn.Parameter(value))
+        else:
+            self.register_buffer(name, None if value is None else value.detach())
+
+    def _keywords(self, overrides: dict[str, Any]) -> dict[str, Any]:
+        keywords: dict[str, Any] = {"mesh": self.mesh, "clip_planes": self.clip_planes}
+        return keywords | self.values() | self.options | overrides
+
+
+def render(kind: type[Effect], main: Tensor | None, noise: Tensor | None, time: Time = 0.0, **keywords: Any) -> Tensor:
+    """Draw any effect without making a module. Keywords are `mesh`, `camera`, parameters and `Options`."""
+    described, options, dtype = describe(kind, main, noise, time, **keywords)
+    return scene.draw(described, options).to(dtype)
+
+
+def mse(
+    kind: type[Effect],
+    main: Tensor | None,
+    noise: Tensor | None,
+    time: Time,
+    target: Tensor,
+    background: Tensor | Sequence[float] | None = None,
+    **keywords: Any,
+) -> Tensor:
+    """`Effect.mse` without making a module."""
+    described, options, _ = describe(kind, main, noise, time, **keywords)
+    return scene.mean_squared_error(described, options, target, background)
+
+
+def describe(
+    kind: type[Effect],
+    main: Tensor | None,
+    noise: Tensor | None,
+    time: Time,
+    *,
+    mesh: Mesh | None = None,
+    camera: Camera | None = None,
+    clip_planes: tuple[float, float] = (Camera.near, Camera.far),
+    **keywords: Any,
+) -> tuple[Scene, Options, torch.dtype]:
+    """Check a call's arguments and put them in the renderer's terms, with the dtype that its frames should have."""
+    given, options = _split_keywords(kind, keywords, camera)
+    main, noise = _textures(main, noise, given | {"time": time})
+    tensors = {"time": _TIME.as_tensor("time", time, main)}
+    for name, param in kind.declared.items():
+        value = given.get(name, None if param.follows else param.default)
+        if isinstance(value, Curve) and param.shape:
+            raise InputError(f"{name} has {param.shape[0]} components, and only a scalar can be a Curve")
+        if value is not None:
+            tensors[name] = param.as_tensor(name, value(tensors["time"]) if isinstance(value, Curve) else value, main)
+    mesh = mesh or default_mesh(kind)
+
+    dtype = torch.promote_types(main.dtype, noise.dtype)
+    if any([t.dtype == torch.float64 for t in [*tensors.values(), *([mesh.vertices] if mesh else [])]]):
+        dtype = torch.float64
+    working = torch.promote_types(dtype, torch.float32)  # half precision could not tell one texel from the next
+    values = {}
+    for name, param in ({"time": _TIME} | kind.declared).items():
+        tensor = (tensors[name] if name in tensors else tensors[str(param.follows)]).to(working)
+        values[name] = tensor if param.shape else tensor[..., None]
+    shader = Shader(kind.vertex, kind.fragment, kind.state.blend, kind.state.cull)
+    mesh = mesh.to(main.device, working) if mesh else None
+    planes = (camera.near, camera.far) if camera else clip_planes
+    return Scene(shader, main.to(working), noise.to(working), values, mesh, planes), Options(**options), dtype
+
+
+def default_mesh(kind: type[Effect]) -> Mesh | None:
+    """A sphere for an effect that moves vertices. Any other is drawn flat."""
+    return None if kind.vertex is Effect.vertex else _SPHERE
+
+
+_TIME = Param(0.0, 0, 1)
+_SPHERE = sphere()
+
+
+def _collect_declarations(kind: type[Effect]) -> None:
+    """Move the `Param`s off the class, where they would hide the module's tensors of the same names."""
+    own = {name: param for name, param in vars(kind).items() if isinstance(param, Param)}
+    for name in own:
+        delattr(kind, name)
+    kind.declare(own)
+
+
+_collect_declarations(Effect)
+
+
+def _split_keywords(
+    kind: type[Effect], keywords: dict[str, Any], camera: Camera | None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    values = {name: value for name, value in keywords.items() if name not in _OPTIONS and value is not None}
+    _check_names(kind, list(values))
+    if camera is not None:
+        values.update({"camera_position": camera.position, "camera_rotation": camera.rotation, "fov": camera.fov})
+    return values, {name: value for name, value in keywords.items() if name in _OPTIONS}
+
+
+def _check_names(kind: type[Effect], names: list[str]) -> None:
+    for name in names:
+        if name not in kind.declared:
+            raise InputError(f"{kind.__name__} has no parameter {name!r}; it has {', '.join(kind.declared)}")
+
+
+def _textures(main: Tensor | None, noise: Tensor | None, others: Mapping[str, Any]) -> tuple[Tensor, Tensor]:
+    for name, texture in (("main", main), ("noise", noise)):
+        if texture is None:
+            continue
+        if not isinstance(texture, Tensor) or not texture.is_floating_point():
+            raise InputError(f"{name} must be a float tensor in [0, 1]; difffx.load_image reads one from a file")
+        if texture.ndim < 3 or texture.shape[-3] not in (1, 3, 4) or texture.numel() == 0:
+            raise InputError(f"{name} must have shape (..., C, H, W) with C of 1, 3 or 4, not {tuple(texture.shape)}")
+    like = [t for t in (main, noise, *others.values()) if isinstance(t, Tensor) and t.is_floating_point()]
+
+    def white() -> Tensor:
+        return like[0].new_ones(3, 1, 1) if like else torch.ones(3, 1, 1)
+
+    return white() if main is None else main, white() if noise is None else noise

@@ -1,0 +1,72 @@
+"""Triangle set-up: the edge equations, depth planes and bounds that every rasterizer here starts from."""
+
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from difffx.errors import MAX_LAYERS, InputError
+
+Cull = Literal["off", "back", "front"]
+
+# Vertices snap to this grid, as on a GPU. Edge equations are then whole numbers, which float64 holds exactly, so
+# triangles that share an edge or a vertex agree on every pixel.
+SUBPIXELS = 256
+_LARGEST_EXACT = 2.0**25
+
+
+class Triangles(NamedTuple):
+    """`planes` is float64 `(B, F, 4, 3)`: three edges, positive inside, then 1 / depth, each as `a x + b y + c` at
+    the pixel in column x and row y. `bounds` is int32 `(B, F, 4)`: left, top, right and bottom, the last two
+    exclusive; it is empty for a triangle that is not drawn.
+
+    A pixel that lies exactly on an edge is inside if `a > 0`, or if `a == 0` and `b > 0`.
+    """
+
+    planes: Tensor
+    bounds: Tensor
+
+
+def snap(screen: Tensor, near: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Homogeneous `x`, `y` and `w` in subpixels from the first pixel's centre, and the factor that scaled them.
+
+    `w` is 1 for the vertices that could be snapped.
+    """
+    x, y, w = screen.detach().double().unbind(-1)
+    x, y = (x - 0.5 * w) * SUBPIXELS, (y - 0.5 * w) * SUBPIXELS
+    snappable = (w >= near) & (torch.maximum(x.abs(), y.abs()) < _LARGEST_EXACT * w)
+    scale = torch.where(snappable, 1 / w, 1.0)
+    x, y = (torch.where(snappable, (c * scale).round(), c) for c in (x, y))
+    return x, y, torch.where(snappable, 1.0, w), scale
+
+
+def set_up(screen: Tensor, faces: Tensor, height: int, width: int, near: float, cull: str) -> Triangles:
+    """`screen` is `(B, V, 3)`, as `camera.project` gives it. Homogeneous edges need no clipping at the near plane."""
+    if faces.min() < 0 or faces.max() >= screen.shape[1]:
+        raise InputError(f"faces must index the mesh's {screen.shape[1]} vertices")
+    per_vertex = torch.stack([*snap(screen, near), screen.detach()[..., 2].double()])
+    corners = faces.T.flatten().expand(5, len(screen), -1)
+    x, y, w, scale, depth = per_vertex.gather(2, corners).view(5, -1, 3, len(faces))
+    (x1, y1, w1), (x2, y2, w2) = ([c.roll(-shift, 1) for c in (x, y, w)] for shift in (1, 2))
+    a, b, c = (y1 * w2 - y2 * w1) * SUBPIXELS, (w1 * x2 - w2 * x1) * SUBPIXELS, x1 * y2 - x2 * y1
+    area = (c * w).sum(1)  # positive where the triangle is clockwise on the screen: a front face
+    edges = torch.stack([a, b, c], -1)
+    inverse_depth = (edges * scale[..., None]).sum(1) / area[..., None]
+    planes = torch.cat([(edges * area.sign()[:, None, :, None]).transpose(1, 2), inverse_depth[:, :, None]], 2)
+
+    facing = {"off": area != 0, "back": area > 0, "front": area < 0}[cull]
+    drawn = facing & area.isfinite() & (depth.amax(1) >= near)
+    crosses_near = depth.amin(1) < near
+    lows, highs = [], []
+    for pixels, limit in ((x / (w * SUBPIXELS), width), (y / (w * SUBPIXELS), height)):
+        lows.append(torch.where(crosses_near, 0, pixels.amin(1).ceil().clamp(0, limit)))
+        highs.append(torch.where(crosses_near, limit, (pixels.amax(1).floor() + 1).clamp(0, limit)))
+    return Triangles(planes, torch.where(drawn[..., None], torch.stack(lows + highs, -1), 0).int())
+
+
+def check_counts(fragments: int, layers: int) -> None:
+    """A layer is never dropped: what cannot be drawn whole is refused."""
+    if layers > MAX_LAYERS:
+        raise InputError(f"the mesh stacks {layers:,} layers on one pixel, and the limit is {MAX_LAYERS:,}")
+    if fragments >= 2**31:
+        raise InputError(f"these frames hold {fragments:,} fragments, and the limit is 2**31: draw fewer at a time")
