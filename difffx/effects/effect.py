@@ -25,7 +25,7 @@ MESH_PLACEMENT = ("position", "rotation", "scale", "camera_position", "camera_ro
 PLACEMENT = ("rect", "mip_bias", *MESH_PLACEMENT)
 
 _OPTIONS = frozenset(Options.__dataclass_fields__)
-_RESERVED = _OPTIONS | {"main", "noise", "time", "start", "background", "camera", "clip_planes", "options", "given"}
+_RESERVED = _OPTIONS | {"main", "noise", "time", "start", "background", "camera", "clip_planes", "options", "given", "weight", "per_frame", "target"}
 _PLAIN_NAME = re.compile("[A-Za-z][A-Za-z0-9_]*")
 _MESH_PARTS = ("vertices", "faces", "uv", "normals")
 
@@ -116,16 +116,17 @@ class Effect(nn.Module):
 
     def forward(self, time: Time = 0.0, **options: Any) -> Tensor:
         """Premultiplied `(..., 4, H, W)` frames at `time` in seconds. Keywords are `Options`, or override values."""
-        return render(type(self), self.main, self.noise, time, **self._keywords(options))
+        return render(type(self), self.main, self.noise, time, **self.keywords(options))
 
     def mse(
         self, time: Time, target: Tensor, background: Tensor | Sequence[float] | None = None, **options: Any
     ) -> Tensor:
         """The mean squared error of the frames against `target`: the fastest way to a loss and its gradient.
 
-        `target` is premultiplied RGBA, or RGB over `background`, a colour or a picture.
+        `target` is premultiplied RGBA, or RGB over `background`, a colour or a picture. A `weight` of shape
+        `(..., 1, H, W)` scales each pixel's error, and `per_frame=True` gives each frame's mean.
         """
-        return mse(type(self), self.main, self.noise, time, target, background, **self._keywords(options))
+        return mse(type(self), self.main, self.noise, time, target, background, **self.keywords(options))
 
     @property
     def mesh(self) -> Mesh | None:
@@ -185,7 +186,8 @@ class Effect(nn.Module):
         else:
             self.register_buffer(name, None if value is None else value.detach())
 
-    def _keywords(self, overrides: dict[str, Any]) -> dict[str, Any]:
+    def keywords(self, overrides: dict[str, Any]) -> dict[str, Any]:
+        """What `render` needs beside the textures in order to draw this effect."""
         keywords: dict[str, Any] = {"mesh": self.mesh, "clip_planes": self.clip_planes}
         return keywords | self.values() | self.options | overrides
 
@@ -203,11 +205,14 @@ def mse(
     time: Time,
     target: Tensor,
     background: Tensor | Sequence[float] | None = None,
+    *,
+    weight: Tensor | None = None,
+    per_frame: bool = False,
     **keywords: Any,
 ) -> Tensor:
     """`Effect.mse` without making a module."""
     described, options, _ = describe(kind, main, noise, time, **keywords)
-    return scene.mean_squared_error(described, options, target, background)
+    return scene.mean_squared_error(described, options, target, background, weight, per_frame)
 
 
 def describe(

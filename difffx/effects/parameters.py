@@ -37,6 +37,10 @@ class Param:
             raise InputError("only a scalar Param can be animated")
 
     @property
+    def span(self) -> float:
+        return self.high - self.low
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return (len(self.default),) if isinstance(self.default, tuple) else ()
 

@@ -22,7 +22,7 @@ class Web(Effect):
     growth = Param(1.0, 0, 3, free=False)
     flip = Param(-3.0, -6, 0, free=False)
     lift = Param(1.0, -3, 3, free=False)
-    threshold = Param(0.7, 0, 1, free=False)
+    threshold = Param(0.7, 0, 1, free=False, animated=True)
     threshold_rate = Param(0.05, -0.25, 0.25, free=False)
 
     @staticmethod

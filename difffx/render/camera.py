@@ -37,20 +37,20 @@ def rotation_matrix(degrees: Tensor) -> Tensor:
 
 
 def object_to_screen(values: dict[str, Tensor], size: tuple[int, int]) -> Tensor:
-    """The `(B, 3, 4)` matrix from object space to `(x w, y w, w)`: x and y in pixels from the top left, w the depth.
+    """The `(..., 3, 4)` matrix from object space to `(x w, y w, w)`: x and y in pixels from the top left, w the depth.
 
     `values` holds the object's pose, the camera, and `rect`, the part of the frame that is the camera's viewport.
     """
     to_view = rotation_matrix(values["camera_rotation"]).mT
-    linear = _multiply(to_view, rotation_matrix(values["rotation"]) * values["scale"][:, None])
+    linear = _multiply(to_view, rotation_matrix(values["rotation"]) * values["scale"][..., None, :])
     shift = _multiply(to_view, (values["position"] - values["camera_position"])[..., None])
-    batch = max(len(linear), len(shift))
-    right, up, depth = torch.cat([linear.expand(batch, 3, 3), shift.expand(batch, 3, 1)], -1).unbind(1)
-    left, top, width, height = values["rect"][..., None].unbind(1)
-    focal = height * size[0] / 2 / torch.tan(values["fov"][:, None] * (math.pi / 360))
+    linear, shift = torch.broadcast_tensors(linear, shift)
+    right, up, depth = torch.cat([linear, shift[..., :1]], -1).unbind(-2)
+    left, top, width, height = values["rect"][..., None].unbind(-2)
+    focal = height * size[0] / 2 / torch.tan(values["fov"] * (math.pi / 360))
     x = focal * right + (left + width / 2) * size[1] * depth
     y = (top + height / 2) * size[0] * depth - focal * up
-    return torch.stack(torch.broadcast_tensors(x, y, depth), 1)
+    return torch.stack(torch.broadcast_tensors(x, y, depth), -2)
 
 
 def project(matrix: Vec, point: Vec) -> Vec:
@@ -61,4 +61,4 @@ def project(matrix: Vec, point: Vec) -> Vec:
 
 def _multiply(a: Tensor, b: Tensor) -> Tensor:
     # A matrix product would lose precision under autocast and TF32.
-    return (a[..., None] * b[:, None]).sum(2)
+    return (a[..., None] * b[..., None, :, :]).sum(-2)

@@ -35,7 +35,7 @@ class Surface:
 
 @dataclass(frozen=True)
 class Job:
-    """`function` gives each pixel's channels, or with `total` a term of one sum over all pixels of all frames.
+    """`function` gives each pixel's channels, or with `total` a term of one sum for "all" frames, or one for each.
 
     Functions must be hashable and compare equal when they compute the same, since kernels are cached by them.
     Uniforms are `(B, K)` and images `(B, C, H, W)`, where B may be 1 for all frames; textures are `(N, C, h, w)`.
@@ -47,7 +47,7 @@ class Job:
     images: dict[str, Tensor] = field(default_factory=dict)
     textures: dict[str, Tensor] = field(default_factory=dict)
     surface: Surface | None = None
-    total: bool = False
+    total: Literal["all", "frames"] | None = None
 
     @property
     def frames(self) -> int:

@@ -24,7 +24,9 @@ def run(job: Job) -> Tensor:
     if job.surface is not None:
         inputs["_colour"] = Vec(*_draw_surface(job, job.surface).view(4, job.frames, height, width).unbind(0))
     channels = _expanded(job.function(inputs), like, (job.frames, height, width))
-    return channels[0].sum() if job.total else torch.stack(channels, 1)
+    if job.total:
+        return channels[0].sum() if job.total == "all" else channels[0].sum((1, 2))
+    return torch.stack(channels, 1)
 
 
 def _draw_surface(job: Job, surface: Surface) -> Tensor:

@@ -93,40 +93,58 @@ def draw(scene: Scene, options: Options) -> Tensor:
 
 
 def mean_squared_error(
-    scene: Scene, options: Options, target: Tensor, background: Tensor | Sequence[float] | None
+    scene: Scene,
+    options: Options,
+    target: Tensor,
+    background: Tensor | Sequence[float] | None,
+    weight: Tensor | None,
+    per_frame: bool,
 ) -> Tensor:
     """The error of `over(draw(...), background)` against `target`, without storing the frames where it can."""
+    images = _compared_images(scene, options, target, background, weight)
+    channels, *size = target.shape[-3:]
+    options = replace(options, size=(size[0], size[1]))
+    batch = _batch_shape(scene, options, {name[1:]: image.shape[:-3] for name, image in images.items()})
+    if options.supersample > 1 or options.linear:
+        squares = (over(draw(scene, options), background, linear=options.linear) - target).square()
+        errors = (squares if weight is None else squares * weight).mean((-3, -2, -1))
+        return errors if per_frame else errors.mean()
+    job = _job(scene, options, batch)
+    images = {name: _flatten(image, batch, 3) for name, image in images.items()}
+    flat = {name: images.pop(name)[..., 0, 0] for name in list(images) if images[name].shape[-2:] == (1, 1)}
+    job = replace(job, uniforms=job.uniforms | flat, images=job.images | images)
+    job = replace(job, function=shading.SquaredError(job.function), total="frames" if per_frame else "all")
+    errors = tiers.run(job, options.backend) / (channels * math.prod(size))
+    return errors.view(batch) if per_frame else errors / math.prod(batch)
+
+
+def _compared_images(
+    scene: Scene, options: Options, target: Tensor, background: Tensor | Sequence[float] | None, weight: Tensor | None
+) -> dict[str, Tensor]:
     channels = 4 if background is None else 3
     if target.shape[-3:-2] != (channels,) or not target.is_floating_point():
         raise InputError(
             f"target must be float, of shape (..., {channels}, H, W) {'without' if background is None else 'with'} "
             f"a background, not {target.dtype} {tuple(target.shape)}"
         )
-    size = (target.shape[-2], target.shape[-1])
-    if options.size is not None and tuple(options.size) != size:
-        raise InputError(f"target must have shape (..., {channels}, *{options.size}), not {tuple(target.shape)}")
-    options, images = replace(options, size=size), {"_target": target.to(scene.main.dtype)}
+    height, width = options.size or target.shape[-2:]
+    images = {"_target": target.to(scene.main.dtype)}
     if background is not None:
         images["_background"] = as_background(background, scene.main)
-    batch = _batch_shape(scene, options, {name[1:]: image.shape[:-3] for name, image in images.items()})
-    if options.supersample > 1 or options.linear:
-        return (over(draw(scene, options), background, linear=options.linear) - target).square().mean()
-    job, uniforms = _job(scene, options, batch), {}
-    images = {name: _flatten(image, batch, 3) for name, image in images.items()}
-    if background is not None and images["_background"].shape[-2:] == (1, 1):
-        uniforms["_background"] = images.pop("_background")[..., 0, 0]
-    elif background is not None and images["_background"].shape[-2:] != size:
-        raise InputError(f"background must have shape (3,) or (..., 3, {size[0]}, {size[1]})")
-    function = shading.SquaredError(job.function)
-    job = replace(job, function=function, uniforms=job.uniforms | uniforms, images=job.images | images, total=True)
-    return tiers.run(job, options.backend) / (math.prod(batch) * channels * math.prod(size))
+    if weight is not None:
+        images["_weight"] = weight.to(scene.main.dtype)
+    for name, image in images.items():
+        expected = ({"_target": channels, "_background": 3, "_weight": 1}[name], height, width)
+        if image.shape[-3:] != expected and (name, image.shape[-2:]) != ("_background", (1, 1)):
+            raise InputError(f"{name[1:]} must have shape (..., {str(expected)[1:]}, not {tuple(image.shape)}")
+    return images
 
 
-def screen_vertices(shader: Shader, uniforms: dict[str, Tensor], vertex: shading.Vertex, size: tuple[int, int]) -> Vec:
-    """Move `(B, V)` vertices by the vertex function and project them. Uniforms are `(B, K)`."""
-    values = shading.Values(**{name: as_value(uniform[..., None].unbind(1)) for name, uniform in uniforms.items()})
-    matrix = Vec(*object_to_screen(uniforms, size).flatten(1)[..., None].unbind(1))
-    return project(matrix, shader.vertex(vertex, values))
+def screen_vertices(shader: Shader, values: dict[str, Tensor], vertex: shading.Vertex, size: tuple[int, int]) -> Vec:
+    """Move `(..., V)` vertices by the vertex function and project them. Values are `(..., K)`."""
+    p = shading.Values(**{name: as_value(value[..., None].unbind(-2)) for name, value in values.items()})
+    matrix = Vec(*object_to_screen(values, size).flatten(-2)[..., None].unbind(-2))
+    return project(matrix, shader.vertex(vertex, p))
 
 
 def _job(scene: Scene, options: Options, batch: tuple[int, ...]) -> Job:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import torch
@@ -13,8 +12,16 @@ from difffx.errors import InputError
 from difffx.render.job import Inputs
 from difffx.render.texture import Texture, Wrap, as_rgba, mip_level, sample
 
-# An effect's parameters by name, and `time`, each a scalar or a `Vec`.
-Values = SimpleNamespace
+
+class Values:
+    """An effect's parameters and `time` as attributes, each a scalar or a `Vec`."""
+
+    def __init__(self, **values: Value) -> None:
+        for name, value in values.items():
+            setattr(self, name, value)
+
+    def __getattr__(self, name: str) -> Value:
+        raise AttributeError(f"the effect reads p.{name}, but declares no such Param")
 
 
 class Vertex(NamedTuple):
@@ -132,7 +139,7 @@ class SquaredError:
         if "_background" in inputs:
             colour = colour.rgb + (1 - colour.a) * inputs["_background"]
         difference = colour - inputs["_target"]
-        return Vec(dot(difference, difference))
+        return Vec(inputs.get("_weight", 1.0)) * dot(difference, difference)
 
 
 def _on_quad(inputs: Inputs) -> tuple[Vec, Vec]:

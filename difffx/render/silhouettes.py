@@ -18,15 +18,16 @@ from difffx.render.triangles import SUBPIXELS, set_up, snap
 from difffx.render.visibility import depth_order, expand_ranges, inverse_depth
 
 
-@opaque("Tensor screen, Tensor faces, Tensor pixel, Tensor face, SymInt height, SymInt width, float near, str cull", 7)
+@opaque("Tensor screen, Tensor faces, Tensor pixel, Tensor face, SymInt height, SymInt width, float near, str cull", 9)
 def find_crossings(
     screen: Tensor, faces: Tensor, pixel: Tensor, face: Tensor, height: int, width: int, near: float, cull: str
 ) -> tuple[Tensor, ...]:
     """Each place where a silhouette passes between two pixels. `pixel` and `face` are `rasterize`'s.
 
     Returns the pixel just outside the surface; the edge's two vertices; whether it is steep, and so crosses a row;
-    which way the surface lies along that row or column (1 or -1); how many sheets end there (2 at a fold); and the
-    last of the outside pixel's fragments that lies in front of the edge, or -1.
+    which way the surface lies along that row or column (1 or -1); how many sheets end there (2 at a fold); the
+    last of the outside pixel's fragments that lies in front of the edge, or -1; the crossing that lies between this
+    one and the outside pixel, or -1; and whether that one is nearer to the camera.
     """
     triangles = set_up(screen, faces, height, width, near, cull)
     x, y, w, scale = (c.flatten() for c in snap(screen, near))
@@ -64,11 +65,17 @@ def find_crossings(
     pixel, face = pixel[pixel >= 0], face[pixel >= 0]
     triangle = pixel // (height * width) * len(faces) + face
     order = depth_order(pixel, inverse_depth(triangles, triangle, pixel % width, pixel // width % height))
-    in_front = torch.searchsorted(order, depth_order(outside_pixel, scale[first].lerp(scale[second], share))) - 1
+    nearness = scale[first].lerp(scale[second], share)
+    in_front = torch.searchsorted(order, depth_order(outside_pixel, nearness)) - 1
     in_front = torch.where(torch.cat([pixel, pixel.new_full((1,), -1)])[in_front] == outside_pixel, in_front, -1)
-    seen = (row >= 0) & (row < height) & (column >= 0) & (column < width)
+
+    gap = 4 * outside_pixel + 2 * steep + (sides > 0)
+    seen = ((row >= 0) & (row < height) & (column >= 0) & (column < width)).nonzero()[:, 0]
+    seen = seen[(gap + 0.5 * (step - outside).abs())[seen].argsort(stable=True)]
+    earlier = torch.arange(len(seen), device=x.device) - 1
+    earlier = torch.where(gap[seen] == gap[seen].roll(1), earlier, -1)
     found = (outside_pixel, first % count, second % count, steep.long(), sides.sign(), sides.abs(), in_front)
-    return tuple(column[seen] for column in found)
+    return *(column[seen] for column in found), earlier, (nearness[seen].roll(1) > nearness[seen]).long()
 
 
 def soften(
@@ -84,7 +91,7 @@ def soften(
     `fronts` is `(4, N)`: each fragment composited with those in front of it. `shade(frame, uv, ...)` gives colours.
     """
     height, width = size
-    outside, first, second, steep, inward, sheets, in_front = find_crossings(
+    outside, first, second, steep, inward, sheets, in_front, earlier, earlier_is_nearer = find_crossings(
         surface.screen.detach(), surface.faces, *fragments, height, width, surface.near, surface.cull
     )
     real, steep, outside = outside >= 0, steep > 0, outside.clamp_min(0)
@@ -101,7 +108,11 @@ def soften(
     colour = shade(frame, uv, 0 * uv, 0 * uv)
     colour = torch.where(sheets > 1, colour * (2 - colour[3]), colour)
     front = torch.cat([fronts.new_zeros(4, 1), fronts], 1)[:, in_front + 1]
-    jump = (1 - front[3]) * colour - colour[3] * (image[:, outside] - front)
+    whole = image[:, outside]
+    # Where silhouettes run together, the inner one does not meet the outside pixel's colour but the outer surface.
+    whole = whole + torch.where(earlier >= 0, _jump(colour, front, whole)[:, earlier], 0.0)
+    front = front + torch.where((earlier >= 0) & (earlier_is_nearer > 0), (1 - front[3]) * colour[:, earlier], 0.0)
+    jump = _jump(colour, front, whole)
 
     reach = math.ceil(surface.edge_softness / 2)
     for steps in range(1 - reach, reach + 1):
@@ -111,6 +122,11 @@ def soften(
         pixel = torch.where(within, outside + steps * inward * torch.where(steep, 1, width), -1)
         image = add_to_pixels(image, pixel, jump * (coverage - float(steps > 0)))
     return image
+
+
+def _jump(colour: Tensor, front: Tensor, whole: Tensor) -> Tensor:
+    """How a pixel's `whole` colour changes when a fragment slips in behind the `front` part of its stack."""
+    return (1 - front[3]) * colour - colour[3] * (whole - front)
 
 
 def _ranks(keys: Tensor) -> Tensor:

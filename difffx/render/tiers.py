@@ -45,6 +45,7 @@ def _fusable(job: Job, like: Tensor) -> bool:
         and not torch._C._are_functorch_transforms_active()
         and forward_ad._current_level < 0
         and not torch.are_deterministic_algorithms_enabled()
+        and not (job.total == "frames" and torch.is_grad_enabled())
         and not (job.surface and (job.surface.edge_softness > 0 or job.surface.uv.requires_grad))
     )
 

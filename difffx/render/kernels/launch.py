@@ -66,4 +66,4 @@ class Launch:
         for (name, _), column in zip(plan.uniforms, columns):
             if name in plan.wanted:
                 gradients[name] = column.sum_to_size(job.uniforms[name].shape)
-        return arguments["result"] if "result" in arguments else total.sum(), gradients
+        return arguments.get("result", total.sum() if job.total == "all" else total[:, 0]), gradients

@@ -16,7 +16,6 @@ import platformdirs
 
 from difffx.core.adjoint import gradient, seed
 from difffx.core.program import Program
-from difffx.errors import MAX_LAYERS
 from difffx.render.kernels.plan import SCREEN, Plan, channel_names
 
 # Each template defines the named functions that appear here.
@@ -119,7 +118,7 @@ def kernel_source(plan: Plan, language: str, shared: frozenset[str]) -> str:
             fragment_sums=gradients(pullback, uniforms),
             colour_gradients=gradients(pixel, channel_names((("_colour", 4),))),
             screen_gradients=gradients(pullback, channel_names(((SCREEN, 9),))),
-            max_layers=MAX_LAYERS,
+            screen_wanted=SCREEN in plan.wanted,
         )
     )
 

@@ -36,7 +36,7 @@ def execute(plan: Plan, job: Job, arguments: dict[str, Tensor]) -> None:
 
     def work(worker: int) -> None:
         scratch = np.empty(4 * (1 + len(plan.images)) * module.TILE, np.float32)
-        own = {"screen_gradient": None} | arrays | {name: arrays[name][worker] for name in private}
+        own = arrays | {name: arrays[name][worker] for name in private}
         module.kernel(worker, workers, *job.size, scratch, **own)
 
     _in_parallel(work, workers)

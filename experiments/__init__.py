@@ -1,0 +1,1 @@
+"""Experiments and the benchmark. Each module runs as `python -m experiments.NAME`."""

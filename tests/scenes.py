@@ -1,0 +1,66 @@
+"""Small scenes that cover every effect, for the checklists."""
+
+import torch
+
+import difffx
+from examples.hologram import Hologram
+from examples.steady_web import SteadyWeb
+
+TIMES = (0.9, 1.7, 2.6)
+
+
+def textures(dtype=torch.float32, seed=0, batch=()):
+    generator = torch.Generator().manual_seed(seed)
+    main = torch.rand(*batch, 4, 5, 6, generator=generator, dtype=dtype)
+    return main, 0.3 + 0.7 * torch.rand(*batch, 3, 7, 5, generator=generator, dtype=dtype)
+
+
+def rising():
+    return difffx.Curve([0.0, 1.5, 3.0], [0.2, 0.45, 0.7])
+
+
+def on_sphere():
+    return {"mesh": difffx.sphere(6, 5), "scale": (7.0, 6.0, 7.0), "rotation": (21.0, 33.0, 7.0)}
+
+
+EFFECTS = {
+    "burn": lambda *t: difffx.Burn(*t, percent=rising(), tiling=(1.3, 0.9), offset=(0.11, 0.07)),
+    "dissolve": lambda *t: difffx.Dissolve(*t, percent=rising(), feather=0.05, sweep=0.2, rect=(0.1, 0.05, 0.8, 0.9)),
+    "web": lambda *t: difffx.Web(*t, k1=0.21, k2=0.33, mesh=difffx.sphere(6, 5), rotation=(3.0, 11.0, 5.0)),
+    "burn on a mesh": lambda *t: difffx.Burn(*t, percent=rising(), **on_sphere()),
+    "steady web": lambda *t: SteadyWeb(*t, mesh=difffx.sphere(6, 5), rotation=(3.0, 11.0, 5.0)),
+    "hologram": lambda *t: Hologram(*t, height=rising(), lines=12.0),
+}
+
+
+def value_and_gradients(effect, step):
+    """`step(effect)`, then the gradient of its weighted sum for each parameter."""
+    value = step(effect)
+    weights = torch.linspace(0.5, 1.5, value.numel(), dtype=value.dtype, device=value.device).view(value.shape)
+    parameters = list(effect.parameters())
+    gradients = torch.autograd.grad((value * weights).sum(), parameters, allow_unused=True, materialize_grads=True)
+    return [value.detach(), *gradients]
+
+
+def assert_all_close(actual, expected, tolerance=1e-3):
+    """Each tensor within `tolerance` of its own largest entry."""
+    assert len(actual) == len(expected)
+    for a, e in zip(actual, expected):
+        torch.testing.assert_close(a, e, rtol=0, atol=tolerance * float(e.abs().max()) + 1e-6)
+
+
+def assert_tiers_agree(name, backend, device="cpu", **options):
+    """Frames and the error of frames, each with every gradient, from a fused backend and the portable one."""
+    effect = EFFECTS[name](*textures()).free("main", "noise", "offset", "camera_position").to(device)
+    times = torch.tensor(TIMES, device=device)
+    target = torch.rand(3, 3, 19, 23, generator=torch.Generator().manual_seed(1)).to(device)
+    options = {"softness": 0.05} | options
+    for step in (
+        lambda effect, **keywords: effect(times, size=(19, 23), **keywords),
+        lambda effect, **keywords: effect.mse(times, target, (0.2, 0.3, 0.4), **keywords),
+    ):
+        fused, portable = (
+            value_and_gradients(effect, lambda e, b=b, step=step: step(e, backend=b, **options))
+            for b in (backend, "portable")
+        )
+        assert_all_close(fused, portable)

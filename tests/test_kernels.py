@@ -1,0 +1,126 @@
+"""The fused tier against the portable one."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from scenes import EFFECTS, TIMES, assert_all_close, assert_tiers_agree, textures, value_and_gradients
+
+import difffx
+from difffx.core.operations import OPERATIONS
+from difffx.effects.traced import trace
+from difffx.render import fused
+from difffx.render.kernels import source
+
+
+@pytest.mark.parametrize("name", EFFECTS)
+def test_kernels_match_the_portable_tier(name, device):
+    assert_tiers_agree(name, "fused", device)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("web", {"mipmaps": True, "wrap": "mirror", "straight_through": True}),
+        ("dissolve", {"softness": 0, "wrap": "clamp", "edge_softness": 1.5}),
+    ],
+)
+def test_kernels_match_under_options(name, options, device):
+    assert_tiers_agree(name, "fused", device, **options)
+
+
+class EveryOperation(difffx.Effect):
+    gain = difffx.Param(1.3, 0, 2)
+
+    @staticmethod
+    def fragment(pixel, p, soft):
+        a, b = pixel.main.r * p.gain + 0.1, pixel.noise.g
+        odd = ((a > 0.5) & (b <= 0.8)) | ~(a != b)
+        r = torch.where(odd, a**b, -torch.atan2(a, b)) + torch.maximum(a, b) - a.clamp(max=0.7) + (a * 3) % 0.7
+        g = (a.sqrt() + a.log() * b.exp() + torch.tanh(a - b).abs() / b + a.sin() * b.cos() * a.detach()) * 0.2
+        blue = difffx.select(soft.step(a, b), soft.saturate(a), difffx.lerp(a, b, difffx.saturate(a)))
+        return difffx.Vec(r, g, blue, soft.smoothstep(0.2, 0.9, a))
+
+
+def test_every_operation_has_the_right_derivative(device):
+    used = {step.operation for step in trace(EveryOperation).fragment.steps}
+    assert used >= OPERATIONS.keys()
+    effect = EveryOperation(*textures()).free("main", "noise").to(device)
+    fast, portable = (
+        value_and_gradients(effect, lambda e, b=b: e(softness=0.1, backend=b)) for b in ("fused", "portable")
+    )
+    assert_all_close(fast, portable, 1e-4)
+
+
+def test_an_untraceable_effect_still_draws():
+    class Exotic(difffx.Effect):
+        @staticmethod
+        def fragment(pixel, p, soft):
+            return torch.erf(pixel.main.rgb)
+
+    main, _ = textures()
+    torch.testing.assert_close(Exotic(main)(backend="fused")[:3], main[:3].erf())
+
+
+def test_small_jobs_take_no_kernel_and_large_ones_do(monkeypatch):
+    calls = []
+    run = fused.run
+    monkeypatch.setattr(fused, "run", lambda *args: calls.append(args) or run(*args))
+    effect = EFFECTS["burn"](*textures())
+    effect(TIMES, size=(64, 64))
+    assert not calls
+    effect(TIMES, size=(640, 640))
+    assert calls
+
+
+@pytest.mark.parametrize("name", ["burn", "web"])
+def test_softness_size_and_frame_count_do_not_recompile(name):
+    effect = EFFECTS[name](*textures())
+    effect.mse(TIMES, torch.zeros(3, 4, 8, 8), backend="fused").backward()
+    loaded = source.load_kernel.cache_info().misses
+    for frames, side, softness in ((1, 9, 0.3), (7, 16, 0.002)):
+        target = torch.zeros(frames, 4, side, side)
+        effect.mse(torch.linspace(1, 2, frames), target, backend="fused", softness=softness).backward()
+    assert source.load_kernel.cache_info().misses == loaded
+    kernels = [module.kernel for key, module in sys.modules.items() if key.startswith("difffx_numba_")]
+    assert all(len(kernel.signatures) == 1 for kernel in kernels)
+
+
+@pytest.mark.parametrize("name", ["burn", "web"])
+def test_the_fused_tier_steps_aside_for_second_derivatives(name, device):
+    effect = EFFECTS[name](*textures()).to(device)
+    target = torch.full((3, 4, 12, 12), 0.5, device=device)
+
+    def squared_gradient(effect, backend):
+        loss = effect.mse(TIMES, target, softness=0.1, backend=backend)
+        loss = loss + effect(TIMES, size=(12, 12), softness=0.1, backend=backend).square().mean()
+        gradients = torch.autograd.grad(loss, list(effect.parameters()), create_graph=True)
+        return sum(gradient.square().sum() for gradient in gradients)
+
+    fast, portable = (value_and_gradients(effect, lambda e, b=b: squared_gradient(e, b)) for b in ("fused", "portable"))
+    assert_all_close(fast, portable)
+
+
+def test_the_fused_tier_steps_aside_for_batched_gradients():
+    main, noise = textures()
+
+    def frames(percent, backend):
+        return difffx.functional.burn(main, noise, percent, softness=0.1, backend=backend)
+
+    percent = torch.tensor([0.3, 0.5])
+    expected = torch.func.jacfwd(frames)(percent, "fused")
+    torch.testing.assert_close(expected, torch.func.jacfwd(frames)(percent, "portable"))
+    batched = torch.autograd.functional.jacobian(lambda p: frames(p, "fused"), percent, vectorize=True)
+    torch.testing.assert_close(batched, expected)
+
+
+@pytest.mark.parametrize(("check", "interpret"), [("interpret", "1"), ("compile_for_sm90", "0")])
+def test_triton_kernels(check, interpret):
+    pytest.importorskip("triton")
+    tests = Path(__file__).parent
+    environment = os.environ | {"TRITON_INTERPRET": interpret, "PYTHONPATH": str(tests.parent)}
+    done = subprocess.run([sys.executable, tests / "triton_checks.py", check], env=environment, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()[-4000:]
