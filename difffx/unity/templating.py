@@ -1,0 +1,60 @@
+"""Filling the templates of Unity's files, with numbers and references spelt as Unity spells them."""
+
+import functools
+import hashlib
+import json
+import math
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+
+def guid(file_name: str) -> str:
+    """It depends on nothing but the name, so that a second export updates the first."""
+    return hashlib.sha256(f"difffx/{file_name}".encode()).hexdigest()[:32]
+
+
+def write_asset(path: Path, **context: Any) -> None:
+    """Write the template that the path's suffix names, and its .meta file."""
+    _fill(path, f"asset{path.suffix}", name=path.stem, **context)
+    write_meta(path)
+
+
+def write_meta(asset: Path, **settings: Any) -> None:
+    _fill(asset.with_name(f"{asset.name}.meta"), "asset.meta", file=asset.name, suffix=asset.suffix, **settings)
+
+
+def _fill(path: Path, template: str, **context: Any) -> None:
+    path.write_text(_environment().get_template(f"{template}.jinja").render(context), "utf-8", newline="\n")
+
+
+def _number(value: float) -> str:
+    # Only a slope can be infinite, and Unity takes a step from positive infinity alone.
+    return "Infinity" if math.isinf(value) else np.format_float_positional(np.float32(value), trim="-")
+
+
+def _vector(values: Sequence[float], axes: str) -> str:
+    return "{" + ", ".join(f"{axis}: {_number(value)}" for axis, value in zip(axes, values)) + "}"
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        guid=guid,
+        number=_number,
+        vector=_vector,
+        quoted=functools.partial(json.dumps, ensure_ascii=False),
+        float_binding=lambda name: zlib.crc32(name.encode()) & 0x0FFFFFFF | 0x80000000,
+    )
+    return environment

@@ -1,0 +1,225 @@
+"""Exported shaders, compiled and drawn from the exported files alone, against difffx's exact render."""
+
+import json
+import re
+from dataclasses import astuple
+
+import pytest
+import torch
+import unity_player
+from outcomes import textures_of
+from programs import program
+
+from difffx import (
+    OPAQUE,
+    Burn,
+    Curve,
+    Dissolve,
+    Effect,
+    InputError,
+    Key,
+    Param,
+    Vec,
+    Web,
+    discard,
+    dot,
+    length,
+    lerp,
+    logical_and,
+    logical_not,
+    logical_or,
+    over,
+    select,
+    sphere,
+)
+from difffx.core.program import Program, Step
+from difffx.effects.effect import MESH_PLACEMENT
+from difffx.effects.traced import Traced, effect_from, trace
+from difffx.unity.export import export
+from examples.hologram import Hologram
+from examples.steady_web import SteadyWeb
+from reference.cases import burn_case, dissolve_case, web_case
+
+SIZE = (150, 190)
+TIMES = [0.3, 0.55, 0.8, 1.05, 1.3]
+WEB_TIMES = [0.2, 1.0, 2.3, 3.6, 4.8]
+FLAT_TOLERANCE, MESH_TOLERANCE = 0.001, 0.003
+
+
+def eight_bit(case):
+    return [(texture * 255).round() / 255 for texture in textures_of(case)]
+
+
+def rising():
+    return Curve.from_keys([Key(0, 0, 0.1, 0.1), Key(0.7, 0.33, 0.6, 0.3), Key(1.6, 0.95, 0.2, 0.2)])
+
+
+def burn(**keywords):
+    return Burn(*eight_bit(burn_case(2)), percent=rising(), tiling=(1.3, 0.8), offset=(0.21, -0.1), **keywords)
+
+
+def dissolve(seed=3, **keywords):
+    case = dissolve_case(seed)
+    return Dissolve(*eight_bit(case), **case.parameters | {"percent": rising()} | keywords)
+
+
+def web(kind=Web, **keywords):
+    case = web_case(4)
+    return kind(*eight_bit(case), **case.parameters | {"fov": 25} | keywords)
+
+
+def share_wrong(effect, folder, space, times=TIMES, **options):
+    """The share of drawn pixels that are over 3/255 out, as the screen shows them."""
+    for tool in unity_player.TOOLS:
+        program(tool)
+    export(effect, folder, times=times, **options)
+    scene = effect.mesh and {name: getattr(effect, name).tolist() for name in MESH_PLACEMENT} | {
+        "near": 0.3,
+        "far": 1e3,
+    }
+    drawn = torch.from_numpy(unity_player.play(folder, [t - times[0] for t in times], SIZE, space=space, scene=scene))
+    with torch.no_grad():
+        exact = over(effect(times, size=SIZE, softness=0), None, linear=effect.options.get("linear", False))
+    drawn = over(drawn, None, linear=space == "linear")
+    covered = ((exact[:, 3] > 0) | (drawn[:, 3] > 0)).sum()
+    assert covered > 5000
+    return (((exact - drawn).abs().amax(1) > 3 / 255).sum() / covered).item()
+
+
+@pytest.mark.parametrize("space", ["gamma", "linear"])
+@pytest.mark.parametrize("linear", [False, True], ids=["gamma_fit", "linear_fit"])
+class TestInEitherKindOfProject:
+    """Each pixel's own colour and alpha are the same in both; only their blending with what is behind is not."""
+
+    def test_burn(self, tmp_path, linear, space):
+        assert share_wrong(burn(linear=linear), tmp_path, space) <= FLAT_TOLERANCE
+
+    def test_dissolve(self, tmp_path, linear, space):
+        effect = dissolve(linear=linear, feather=0.05 * linear, sweep=0.4, radial=float(linear))
+        assert share_wrong(effect, tmp_path, space) <= FLAT_TOLERANCE
+
+    def test_web(self, tmp_path, linear, space):
+        assert share_wrong(web(linear=linear), tmp_path, space, WEB_TIMES) <= MESH_TOLERANCE
+
+
+def test_example_with_a_fragment_function(tmp_path):
+    effect = Hologram(*eight_bit(burn_case(5)), height=rising(), tint=(0.2, 0.6, 0.9))
+    assert share_wrong(effect, tmp_path, "gamma") <= FLAT_TOLERANCE
+
+
+def test_example_with_a_vertex_function_and_two_curves(tmp_path):
+    effect = web(SteadyWeb, threshold=Curve([0, 5], [0.6, 0.75]))
+    assert share_wrong(effect, tmp_path, "gamma", WEB_TIMES) <= MESH_TOLERANCE
+
+
+def test_blended_effect_on_the_exported_obj(tmp_path):
+    effect = burn(mesh=sphere(), scale=(7, 6, 7), rotation=(20, 50, 0), position=(0, 1, 0))
+    assert share_wrong(effect, tmp_path, "gamma") <= MESH_TOLERANCE
+
+
+@pytest.mark.parametrize("options", [{"wrap": "mirror"}, {"wrap": "clamp"}, {"mipmaps": True}], ids=str)
+def test_sampling_options_and_renamed_properties(tmp_path, options):
+    main, noise = torch.randint(256, (2, 3, 64, 64), generator=torch.Generator().manual_seed(0)) / 255
+    tiling = (5.9375, 4.6875) if "mipmaps" in options else (2.2, 1.7)  # exactly two texels to a pixel
+    effect = Burn(main, noise, percent=rising(), tiling=tiling, offset=(-0.4, -0.3), **options)
+    renames = {"_Percent": "rgb", "noise": "_Mask", "_MainTex": "_BaseMap"}
+    assert share_wrong(effect, tmp_path, "gamma", properties=renames) <= FLAT_TOLERANCE
+
+
+@pytest.mark.parametrize("linear", [False, True])
+def test_recovered_mask_keeps_its_precision(tmp_path, linear):
+    # It spans five 8-bit levels, so rounding it to them would move every edge.
+    mask = 0.5 + 0.02 * textures_of(burn_case(2))[1][:1]
+    ends = [0.214, 0.2333] if linear else [0.5, 0.52]
+    effect = Burn(
+        eight_bit(burn_case(2))[0], (mask * 65535).round() / 65535, percent=Curve([0, 1.6], ends), linear=linear
+    )
+    assert share_wrong(effect, tmp_path, "gamma") <= FLAT_TOLERANCE
+
+
+class Sampler(Effect):
+    """Every operation of a program, with locals whose names HLSL has taken."""
+
+    state = OPAQUE
+    power = Param(1.5, 0, 2)
+    centre = Param((0.4, 0.6), 0, 1)
+
+    @staticmethod
+    def fragment(pixel, p, soft):
+        half = pixel.uv - p.centre
+        point = torch.atan2(half.y, half.x) / 7 + 0.5
+        c = torch.sin(pixel.main.rgb * p.tiling.x + p.time) * torch.cos(pixel.noise.bgr) * 0.3
+        n = soft.less(pixel.noise.rgb, 0.5)
+        float3 = logical_or(soft.step(0.3, length(half)), logical_and(n.r, logical_not(n.g)))
+        waves = Vec((half.x * 9) % 1, half.x**3 - (-half.y) ** 4, torch.ceil(half.y * 5) / 9 - -half.x)
+        ramps = soft.smoothstep(0.2, 0.7, pixel.uv.x) + soft.smoothstep(pixel.uv.y, 1.2, pixel.noise.g)
+        tones = torch.tanh(half.x) - (torch.exp(-pixel.uv.y) - torch.log(1 + pixel.uv.x)) / (2 / p.power * p.fov / 30)
+        extremes = torch.maximum(half.x, half.y) - half.x.clamp_max(0.1) + torch.sign(half.y) * 0.1
+        same = (torch.floor(pixel.uv.x * 3) == torch.floor(pixel.uv.y * 3)).float()
+        mixed = select(point, lerp(waves, c, 0.5), pixel.uv.xyx**p.power) + n * 0.1 + dot(half, half).sqrt()
+        colour = select(float3, mixed, Vec(ramps, tones, extremes)) * 0.5 + same * 0.1
+        return soft.clip(discard(colour, soft.greater(pixel.noise.b, 0.9)), pixel.uv.x - 0.1)
+
+
+def test_every_operation(tmp_path):
+    assert share_wrong(Sampler(*eight_bit(dissolve_case(1)), tiling=(2, 1)), tmp_path, "gamma") <= FLAT_TOLERANCE
+
+
+def body(effect, folder, function="Shade"):
+    export(effect, folder, times=[0, 1], name="X")
+    found = re.search(rf"{function}\(float.*?{{\n(.*?)\n *}}", (folder / "X.shader").read_text(), re.DOTALL)[1]
+    return [line.strip() for line in found.splitlines()]
+
+
+def test_shaders_read_as_their_definitions_do(tmp_path):
+    assert body(Burn(), tmp_path) == [
+        "bool charred = n.r <= _Band * _Percent;",
+        "float3 rgb = c.rgb * (charred ? n.rgb : 1.0);",
+        "bool remains = n.r > _Percent;",
+        "float alpha = c.a * (charred ? 1.0 - _Fade * _Percent : 1.0);",
+        "return float4(rgb, remains ? alpha : 0.0);",
+    ]
+    assert "if (worn) discard;" in body(Web(), tmp_path)
+    assert "float jitter = _K2 * sin(_EffectTime * _K1 * x * z + _B1);" in body(Web(), tmp_path, "Move")
+    assert body(Dissolve(), tmp_path)[-2:] == [
+        "float3 rgb = saturate(c.rgb * (1.0 - edge.a) + edge.rgb);",
+        "return float4(rgb, c.a * smoothstep(0.0, max(_Feather, 1e-09), depth));",
+    ]
+
+
+def stored(kind, edit=str):
+    """The effect as it comes back from JSON."""
+
+    def through_json(program):
+        steps, outputs = json.loads(edit(json.dumps(astuple(program))))
+        return Program(
+            tuple(Step(name, tuple(uses), detail) for name, uses, detail in steps), tuple(map(tuple, outputs))
+        )
+
+    traced = Traced(*[program and through_json(program) for program in trace(kind)])
+    return effect_from(kind.__name__, traced, kind.declared, kind.state, kind.noise_property)
+
+
+@pytest.mark.parametrize("kind", [SteadyWeb, Hologram])
+def test_stored_effect_exports_the_same_files(tmp_path, kind):
+    export(kind(), tmp_path / "a.unitypackage", times=TIMES)
+    export(stored(kind)(), tmp_path / "b.unitypackage", times=TIMES)
+    assert (tmp_path / "a.unitypackage").read_bytes() == (tmp_path / "b.unitypackage").read_bytes()
+
+
+def test_names_in_a_stored_program_are_not_trusted(tmp_path):
+    odd_local = stored(Hologram, lambda text: text.replace("local.built", "local.x; } ENDCG"))
+    assert not any("ENDCG" in line for line in body(odd_local(), tmp_path))
+    with pytest.raises(InputError, match=r"input 'p\.x;' has no form"):
+        body(stored(Hologram, lambda text: text.replace("p.speed", "p.x;"))(), tmp_path)
+
+
+def test_operation_without_a_form_is_named(tmp_path):
+    class Odd(Effect):
+        @staticmethod
+        def fragment(pixel, p, soft):
+            return torch.erfinv(pixel.main)
+
+    with pytest.raises(InputError, match="erfinv"):
+        export(Odd(), tmp_path / "out", times=TIMES)
+    assert not any(tmp_path.iterdir())

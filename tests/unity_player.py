@@ -1,0 +1,203 @@
+"""A stand-in for Unity that knows nothing of difffx: it follows an export's GUIDs and draws it with OpenGL.
+
+Mesa must have a process of its own, so `play` runs this file as a script.
+"""
+
+import ctypes
+import pickle
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import yaml
+from PIL import Image
+from unityparser import UnityDocument
+
+TOOLS = ("glslangValidator", "spirv-val", "spirv-cross")
+UNITY_CG = """
+float4 _Row0, _Row1, _Row2, _Row3;
+float4 UnityObjectToClipPos(float4 p) { return float4(dot(_Row0, p), dot(_Row1, p), dot(_Row2, p), dot(_Row3, p)); }
+"""
+QUAD = [[u - 0.5, v - 0.5, 0, 0, 0, -1, u, v] for u, v in [(0, 0), (0, 1), (1, 0), (1, 0), (0, 1), (1, 1)]]
+
+
+def play(folder, times, size, *, space, scene=None):
+    """Premultiplied `(T, 4, H, W)` in the project's colour `space`, at `times` in the clip. No `scene` is a quad."""
+    job = pickle.dumps((Path(folder), list(times), size, space, scene))
+    command = [sys.executable, "-m", "tests.unity_player"]
+    done = subprocess.run(command, input=job, capture_output=True, cwd=Path(__file__).parents[1])
+    assert done.returncode == 0, done.stderr.decode()
+    return pickle.loads(done.stdout)
+
+
+def objects(path):
+    return UnityDocument.load_yaml(path).entries
+
+
+def meta(asset):
+    return yaml.load(Path(f"{asset}.meta").read_text("utf-8"), yaml.BaseLoader)
+
+
+def linked(folder, reference):
+    (asset,) = [path for path in folder.iterdir() if path.suffix != ".meta" and meta(path)["guid"] == reference["guid"]]
+    return asset
+
+
+def by_name(entries):
+    return {name: value for entry in entries for name, value in entry.items()}
+
+
+def numbers(mapping):
+    return [float(value) for value in mapping.values()]
+
+
+def played_clip(folder):
+    """The clip of the controller's default state."""
+    (path,) = folder.glob("*.controller")
+    parts = {str(part.anchor): part for part in objects(path)}
+    machine = parts[str(parts["9100000"].m_AnimatorLayers[0]["m_StateMachine"]["fileID"])]
+    return objects(linked(folder, parts[str(machine.m_DefaultState["fileID"])].m_Motion))[0]
+
+
+def evaluate(curve, time):
+    """Unity's AnimationCurve, with a weighted segment's time solved as a polynomial."""
+    keys = [{field: float(value) for field, value in key.items()} for key in curve["m_Curve"]]
+    if not keys[0]["time"] < time < keys[-1]["time"]:
+        return keys[0 if time <= keys[0]["time"] else -1]["value"]
+    a, b = next((a, b) for a, b in zip(keys, keys[1:]) if time < b["time"])  # noqa: RUF007
+    if np.isinf([a["outSlope"], b["inSlope"]]).any():
+        return a["value"]
+    span, u = b["time"] - a["time"], np.polynomial.Polynomial([0, 1])
+    w0 = a["outWeight"] if int(a.get("weightedMode", 0)) & 2 else 1 / 3
+    w1 = b["inWeight"] if int(b.get("weightedMode", 0)) & 1 else 1 / 3
+
+    def bezier(p0, p1, p2, p3):
+        return (1 - u) ** 3 * p0 + 3 * u * (1 - u) ** 2 * p1 + 3 * u**2 * (1 - u) * p2 + u**3 * p3
+
+    roots = (bezier(0, w0, 1 - w1, 1) - (time - a["time"]) / span).trim(1e-9).roots()
+    along = min(roots, key=lambda root: abs(root.imag) + abs(root.real - np.clip(root.real, 0, 1))).real
+    handles = a["value"] + w0 * span * a["outSlope"], b["value"] - w1 * span * b["inSlope"]
+    return bezier(a["value"], *handles, b["value"])(along)
+
+
+def native_corners(mesh):
+    """Position, normal and uv for each corner of each triangle of a Mesh object."""
+    data = mesh.m_VertexData
+    floats = np.frombuffer(bytes.fromhex(data["_typelessdata"]), "<f4").reshape(int(data["m_VertexCount"]), -1)
+    channels = [data["m_Channels"][index] for index in (0, 1, 4)]
+    columns = [floats[:, int(channel["offset"]) // 4 :][:, : int(channel["dimension"])] for channel in channels]
+    indices = np.frombuffer(bytes.fromhex(mesh.m_IndexBuffer), "<u4" if int(mesh.m_IndexFormat) else "<u2")
+    return np.hstack(columns)[indices]
+
+
+def obj_corners(path):
+    """The same for an OBJ, which Unity mirrors in x."""
+    rows = [line.split() for line in path.read_text().splitlines()]
+    v, vt, vn = (np.array([row[1:] for row in rows if row[0] == kind], float) for kind in ("v", "vt", "vn"))
+    corners = np.array([corner.split("/") for row in rows if row[0] == "f" for corner in row[:0:-1]], int) - 1
+    return np.hstack([v[corners[:, 0]] * [-1, 1, 1], vn[corners[:, 2]] * [-1, 1, 1], vt[corners[:, 1]]])
+
+
+def _run(command, folder):
+    done = subprocess.run(command.split(), cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def _glsl(shaderlab, stage, space):
+    source = re.search(r"CGPROGRAM(.*)ENDCG", shaderlab, re.DOTALL)[1]
+    entry = re.search(rf"#pragma {'vertex' if stage == 'vert' else 'fragment'} (\w+)", source)[1]
+    define = "-DUNITY_COLORSPACE_GAMMA" if space == "gamma" else ""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "UnityCG.cginc").write_text(UNITY_CG)
+        Path(folder, "x.hlsl").write_text(source)
+        flags = f"-D -V --hlsl-dx9-compatible --amb --aml -I. {define}"
+        _run(f"glslangValidator {flags} -S {stage} -e {entry} x.hlsl -o x.spv", folder)
+        _run("spirv-val x.spv", folder)
+        varying = f"--rename-interface-variable {'out' if stage == 'vert' else 'in'} 0 varying_uv"
+        return _run(f"spirv-cross x.spv --version 330 --glsl-emit-ubo-as-plain-uniforms {varying}", folder)
+
+
+def _upload(context, path, unit, space):
+    importer, image = meta(path)["TextureImporter"], Image.open(path)
+    (platform,), settings = importer["platformSettings"], importer["textureSettings"]
+    assert platform["textureCompression"] == importer["nPOTScale"] == "0"
+    if platform["textureFormat"] == "9":  # R16
+        texels = np.asarray(image)[..., None] / 65535 * [1, 0, 0, 0] + [0, 0, 0, 1]
+    else:
+        texels = np.asarray(image.convert("RGBA")) / 255
+        if importer["mipmaps"]["sRGBTexture"] == "1" and space == "linear":
+            rgb = texels[..., :3]
+            rgb[:] = np.where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
+    # Float texels, because llvmpipe filters 8-bit ones in 8 bits.
+    texture = context.texture(image.size, 4, texels[::-1].astype("f4").tobytes(), dtype="f4")
+    if importer["mipmaps"]["enableMipMap"] == "1":
+        texture.build_mipmaps()
+        assert settings["filterMode"] == "2"
+    texture.use(unit)
+    address = context.mglo._context.load("glTexParameteri")
+    parameter = ctypes.CFUNCTYPE(None, ctypes.c_uint, ctypes.c_uint, ctypes.c_int)(address)
+    for axis, field in (0x2802, "wrapU"), (0x2803, "wrapV"):
+        parameter(0x0DE1, axis, (0x2901, 0x812F, 0x8370)[int(settings[field])])
+    return [1 / image.width, 1 / image.height, *image.size]
+
+
+def _draw(folder, times, size, space, scene):
+    import moderngl
+
+    from reference.worker import object_to_clip
+
+    (material,) = objects(*folder.glob("*.mat"))
+    saved, shaderlab = material.m_SavedProperties, linked(folder, material.m_Shader).read_text()
+    context = moderngl.create_context(330, standalone=True, backend="egl")
+    program = context.program(_glsl(shaderlab, "vert", space), _glsl(shaderlab, "frag", space))
+
+    values = {name: float(value) for name, value in by_name(saved["m_Floats"]).items()}
+    values |= {name: numbers(value) for name, value in by_name(saved["m_Colors"]).items()}
+    for unit, (name, slot) in enumerate(by_name(saved["m_TexEnvs"]).items()):
+        values[f"{name}_TexelSize"] = _upload(context, linked(folder, slot["m_Texture"]), unit, space)
+        values |= {name: unit, f"{name}_ST": numbers(slot["m_Scale"]) + numbers(slot["m_Offset"])}
+    if scene is None:
+        corners, matrix = QUAD, np.diag([2, 2, 0, 1])
+    else:
+        native = list(folder.glob("*.asset"))
+        corners = native_corners(*objects(*native)) if native else obj_corners(*folder.glob("*.obj"))
+        matrix = object_to_clip({name: np.array(value) for name, value in scene.items()}, size[1] / size[0])
+    values |= {f"_Row{index}": row.tolist() for index, row in enumerate(matrix)}
+    columns = dict(zip(("position", "normal", "uv"), np.split(np.array(corners, "f4"), [3, 6], 1)))
+    buffers = [
+        (context.buffer(column.tobytes()), f"{column.shape[1]}f", f"input_{name}")
+        for name, column in columns.items()
+        if f"input_{name}" in program
+    ]
+    geometry = context.vertex_array(program, buffers)
+
+    canvas = context.framebuffer(
+        context.renderbuffer(size[::-1], 4, dtype="f4"), context.depth_renderbuffer(size[::-1])
+    )
+    state = dict(re.findall(r"^\s*(Blend|Cull|ZWrite) (.*)$", shaderlab, re.MULTILINE))
+    blend = {"Off": 0, "One OneMinusSrcAlpha": moderngl.BLEND}[state["Blend"]]
+    context.enable_only(moderngl.DEPTH_TEST | blend | (0 if state["Cull"] == "Off" else moderngl.CULL_FACE))
+    context.blend_func, context.depth_func = (moderngl.ONE, moderngl.ONE_MINUS_SRC_ALPHA), "<="
+    context.front_face, context.cull_face = "cw", "front" if state["Cull"] == "Front" else "back"
+    tracks, frames = played_clip(folder).m_FloatCurves, []
+    for time in times:
+        values |= {track["attribute"].removeprefix("material."): evaluate(track["curve"], time) for track in tracks}
+        for name in program:
+            if isinstance(uniform := program[name], moderngl.Uniform):
+                value = values[name.rpartition(".")[2]]
+                uniform.value = tuple(value[: uniform.dimension]) if isinstance(value, list) else value
+        canvas.depth_mask = True
+        canvas.clear()
+        canvas.depth_mask = state["ZWrite"] == "On"
+        canvas.use()
+        geometry.render()
+        frames.append(np.frombuffer(canvas.read(components=4, dtype="f4"), "f4").reshape(*size, 4))
+    return np.stack(frames)[:, ::-1].transpose(0, 3, 1, 2).copy()
+
+
+if __name__ == "__main__":
+    pickle.dump(_draw(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
