@@ -64,7 +64,7 @@ def random_keys(rng: Generator, duration: float, falls_back: bool | None = None)
         fractions, values = [0, rng.uniform(0.25, 0.4), rng.uniform(0.55, 0.7), 1], [0, peak, peak - 0.25, 1]
     else:
         count = int(rng.integers(3, 5))
-        fractions, values = (np.cumsum([0, *rng.uniform(1, 2, count - 1)]) for _ in range(2))
+        fractions, values = (np.cumsum([0, *rng.uniform(1, 2, count - 1)]).tolist() for _ in range(2))
     times, heights = np.divide(fractions, fractions[-1]) * duration, np.divide(values, values[-1])
     # A slope below three times either neighbouring secant keeps a Hermite segment monotone.
     secants = np.pad(np.diff(heights) / np.diff(times), 1, "edge")

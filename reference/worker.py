@@ -71,7 +71,7 @@ class Renderer:
         effect: str,
         flat: bool,
         size: tuple[int, int],
-        clear: tuple[float, ...],
+        clear: tuple[float, float, float, float],
         wrap: str,
         samples: int,
         supersampling: int,
@@ -173,7 +173,7 @@ def _source(*names: str) -> str:
 
 def main() -> None:
     renderer = Renderer()
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         method, arguments = pickle.load(sys.stdin.buffer)
         try:
             reply = None, getattr(renderer, method)(*arguments)
