@@ -1,0 +1,84 @@
+"""What a report plots: each curve, the error of each frame, and the loss."""
+
+import math
+from collections.abc import Sequence
+from itertools import cycle, groupby, pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from difffx.core.curve import Curve
+from difffx.fitting.outcome import Estimates, Outcome, Progress
+from difffx.report.axes import INK, Chart
+from difffx.report.drawing import Dot, Line, Polygon
+
+WIDTH = 920
+
+_BLUE, _ORANGE, _PALE_ORANGE, _SHADE = "#2563eb", "#ea7a1a", "#f8cfa8", "#eceef3"
+_STAGE_COLOURS = (_BLUE, _ORANGE, "#0f9d76", "#9b51e0", "#d6336c")
+_MOST_POINTS = 240
+_BEST_PSNR = 100.0  # a frame that is matched exactly has no finite PSNR
+
+_Item = TypeVar("_Item")
+
+
+def charts(outcome: Outcome) -> list[list[Chart]]:
+    """Rows of charts, each `WIDTH` wide in all."""
+    times, history = outcome.times, [step for step in outcome.history if math.isfinite(step.loss)]
+    rows = [[_curve_chart(name, curve, outcome.estimates.get(name), times)] for name, curve in outcome.curves.items()]
+    size = (WIDTH // 2 if outcome.frame_psnr and history else WIDTH, 220)
+    errors = [_psnr_chart(times, outcome.frame_psnr, size)] if outcome.frame_psnr else []
+    errors += [_loss_chart(history, size)] if history else []
+    return [*rows, errors] if errors else rows
+
+
+def _curve_chart(name: str, curve: Curve, estimates: Estimates | None, times: list[float]) -> Chart:
+    keys = [key for key in curve.keys() if times[0] - 1e-5 <= key.time <= times[-1] + 1e-5]  # noqa: SIM118
+    dense = np.linspace(times[0], times[-1], 2 * _MOST_POINTS).tolist()
+    played = curve(dense).tolist()
+    frames = list(zip(times, *estimates)) if estimates else []
+    known = _thinned([frame[:4] for frame in frames if frame[4]])
+    chart = Chart(name, "time (s)", times, [*played, *(value for _, value, _, _ in known)], (WIDTH, 280))
+    borders = [times[0], *((earlier + later) / 2 for earlier, later in pairwise(times)), times[-1]]
+    open_frames = [index for index, frame in enumerate(frames) if not frame[4]]
+    for _, run in groupby(enumerate(open_frames), lambda pair: pair[1] - pair[0]):
+        indices = [index for _, index in run]
+        chart.shade(borders[indices[0]], borders[indices[-1] + 1], _SHADE)
+    chart.shapes += [Line(chart.at([time, time], [low, high]), _PALE_ORANGE, 2) for time, _, low, high in known]
+    chart.shapes += [Dot((chart.x(time), chart.y(value)), _ORANGE, 3) for time, value, _, _ in known]
+    chart.shapes.append(Line(chart.at(dense, played), _BLUE, 2))
+    for x, y in chart.at([key.time for key in keys], [key.value for key in keys]):
+        chart.shapes.append(Polygon([(x - 6, y), (x, y - 6), (x + 6, y), (x, y + 6)], INK))
+    legend = {"curve": _BLUE, "keys": INK}
+    legend |= {"each frame alone, and its range": _ORANGE} if known else {}
+    chart.legend(legend | ({"not determined by the frames": "#d5d9e2"} if open_frames else {}))
+    return chart
+
+
+def _psnr_chart(times: list[float], psnr: list[float], size: tuple[int, int]) -> Chart:
+    xs, ys = zip(*_thinned([(time, min(value, _BEST_PSNR)) for time, value in zip(times, psnr)]))
+    chart = Chart("PSNR of each frame (dB)", "time (s)", times, ys, size)
+    _trace(chart, xs, ys, _BLUE)
+    return chart
+
+
+def _loss_chart(history: list[Progress], size: tuple[int, int]) -> Chart:
+    least = min((step.loss for step in history if step.loss > 0), default=1e-12)
+    exponents = [math.log10(max(step.loss, least)) for step in history]
+    chart = Chart("Loss", "step", [0, len(history) - 1], [*exponents, min(exponents) - 0.1], size, exponents=True)
+    colours = dict(zip(dict.fromkeys(step.stage for step in history), cycle(_STAGE_COLOURS)))
+    for stage, run in groupby(range(len(history)), lambda index: history[index].stage):
+        steps = _thinned(list(run))
+        _trace(chart, steps, [exponents[step] for step in steps], colours[stage])
+    chart.legend(colours)
+    return chart
+
+
+def _trace(chart: Chart, xs: Sequence[float], ys: Sequence[float], colour: str) -> None:
+    points = chart.at(xs, ys)
+    chart.shapes.append(Line(points, colour, 1.5))
+    chart.shapes += [Dot(point, colour, 2) for point in points if len(points) <= 60]
+
+
+def _thinned(items: list[_Item]) -> list[_Item]:
+    return [items[round(place)] for place in np.linspace(0, len(items) - 1, min(len(items), _MOST_POINTS))]
