@@ -95,6 +95,8 @@ class Graph:
         match node.operation, node.arguments:
             case ("detach", [same]) | ("not", [Node("not", [same])]):
                 return same
+            case "not", [Node("and", [a, Node("not", [b])])]:
+                return self.node("or", self.apply("not", a), b)
             case "select", [Node("float", [condition]), if_true, if_false]:
                 return self.node("where", condition, if_true, if_false)
             case "select", [weight, if_true, if_false]:
