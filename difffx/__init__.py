@@ -1,44 +1,33 @@
 """Game shader effects made differentiable in PyTorch."""
 
+import ast
 import importlib
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 __version__ = "0.1.0"
 
-# Names are imported when first used, so that `difffx --help` does not wait for torch.
-_HOMES = {
-    "errors": ["InputError"],
-    "core.curve": ["Curve", "Key"],
-    "core.relaxed": ["Soft", "discard", "lerp", "logical_and", "logical_not", "logical_or", "saturate", "select"],
-    "core.vec": ["Vec", "dot", "length"],
-    "render.camera": ["Camera"],
-    "render.colour": ["over", "premultiply", "unpremultiply"],
-    "render.mesh": ["Mesh", "plane", "quad", "sphere"],
-    "render.scene": ["Options"],
-    "render.shading": ["Pixel", "Values", "Vertex"],
-    "effects.parameters": ["OPAQUE", "Param", "State"],
-    "effects.effect": ["Effect"],
-    "effects.burn": ["Burn"],
-    "effects.dissolve": ["Dissolve"],
-    "effects.web": ["Web"],
-    "fitting.clip": ["Clip"],
-    "files.clips": ["load_clip"],
-    "files.images": ["load_image", "save_image"],
-    "files.meshes": ["load_mesh"],
+# The public names are the imports of `__init__.pyi`. Each is loaded on first use, so that `difffx --help` does not
+# wait for torch, nor an effect for a video decoder.
+_HOME_OF = {
+    alias.name: statement.module
+    for statement in ast.parse(Path(__file__).with_suffix(".pyi").read_bytes()).body
+    if isinstance(statement, ast.ImportFrom)
+    for alias in statement.names
 }
-_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 
-__all__ = ["functional", *_HOME_OF]
+__all__ = sorted(_HOME_OF)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "functional":
-        return importlib.import_module("difffx.functional")
     if name not in _HOME_OF:
         raise AttributeError(f"module 'difffx' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f"difffx.{_HOME_OF[name]}"), name)
+    home = _HOME_OF[name]
+    globals()[name] = (
+        getattr(importlib.import_module(home), name) if home else importlib.import_module(f"difffx.{name}")
+    )
     return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return sorted(__all__)
+    return __all__

@@ -1,8 +1,12 @@
+import os
 from pathlib import Path
 
 import pytest
 
 from reference.opengl import OpenGL
+
+# Before torch is imported: its idle threads would otherwise spin on the cores that other tests need.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,9 @@ def differing_share(frames, expected):
 def compare(gl, case, backend="auto", tolerance=None, gl_options=None, **options):
     expected = torch.from_numpy(case.draw(gl, **(options if gl_options is None else gl_options)))
     with torch.no_grad():
-        frames = case_effect(case, answer=True)(case.times.tolist(), size=case.size, softness=0, backend=backend, **options)
+        frames = case_effect(case, answer=True)(
+            case.times.tolist(), size=case.size, softness=0, backend=backend, **options
+        )
     assert differing_share(frames, expected) <= (tolerance or TOLERANCE[case.effect])
 
 

@@ -29,7 +29,9 @@ def test_weighted_keys_follow_the_bezier(seed):
         return sum(math.comb(3, i) * u**i * (1 - u) ** (3 - i) * point for i, point in enumerate(points))
 
     u = brentq(lambda u: bezier(u, 0, first, 1 - second, 1) - time, 0, 1)
-    assert curve(time).item() == pytest.approx(bezier(u, 0.2, 0.2 + first * leaving, 0.9 + second * arriving, 0.9), 1e-5)
+    assert curve(time).item() == pytest.approx(
+        bezier(u, 0.2, 0.2 + first * leaving, 0.9 + second * arriving, 0.9), 1e-5
+    )
     assert curve.keys()[0].in_weight is None
     assert torch.autograd.gradcheck(curve.double(), torch.tensor([time], dtype=torch.float64, requires_grad=True))
 

@@ -64,7 +64,9 @@ def test_no_layer_is_dropped(backend):
 def test_flat_degenerate_and_absent_geometry_stays_finite(backend, edge_softness):
     torch.manual_seed(0)
     ball = difffx.sphere()
-    mesh = difffx.Mesh(ball.vertices, torch.cat([ball.faces, torch.tensor([[3, 3, 3], [3, 40, 3]])]), ball.uv, ball.normals)
+    mesh = difffx.Mesh(
+        ball.vertices, torch.cat([ball.faces, torch.tensor([[3, 3, 3], [3, 40, 3]])]), ball.uv, ball.normals
+    )
     effect = difffx.Web(torch.rand(3, 8, 8), 0.5 + torch.rand(1, 8, 8) / 2, mesh=mesh).free("main", "camera_position")
     options = {"size": (65, 65), "backend": backend, "edge_softness": edge_softness}
     frames = effect([0.0, 0.25, 0.25 + 1e-7, 0.2501, 9.5, 12.0], **options)
@@ -119,7 +121,9 @@ def test_edges_are_felt_over_the_same_mesh():
     mesh = difffx.Mesh(moved, mesh.faces, mesh.uv, mesh.normals)
     frame = functional.render(Solid, torch.tensor([[[1.0, 0.0]]]), None, mesh=mesh, size=(64, 64), edge_softness=1)
     pixels_per_unit = 32 / (10 * torch.tan(torch.tensor(torch.pi / 6)))
-    assert torch.autograd.grad(frame[0].sum(), shift)[0].item() == pytest.approx(4 * pixels_per_unit.item() ** 2, rel=0.05)
+    assert torch.autograd.grad(frame[0].sum(), shift)[0].item() == pytest.approx(
+        4 * pixels_per_unit.item() ** 2, rel=0.05
+    )
     assert frame[3].min() > 1 - 1e-6
 
 

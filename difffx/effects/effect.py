@@ -22,10 +22,24 @@ Time = Tensor | Sequence[float] | float
 
 # Where an effect is drawn, as against how it looks. In an engine these belong to the scene, not to the material.
 MESH_PLACEMENT = ("position", "rotation", "scale", "camera_position", "camera_rotation", "fov")
+QUAD_PLACEMENT = ("rect", "tiling", "offset", "noise_tiling", "noise_offset")
 PLACEMENT = ("rect", "mip_bias", *MESH_PLACEMENT)
 
 _OPTIONS = frozenset(Options.__dataclass_fields__)
-_RESERVED = _OPTIONS | {"main", "noise", "time", "start", "background", "camera", "clip_planes", "options", "given", "weight", "per_frame", "target"}
+_RESERVED = _OPTIONS | {
+    "main",
+    "noise",
+    "time",
+    "start",
+    "background",
+    "camera",
+    "clip_planes",
+    "options",
+    "given",
+    "weight",
+    "per_frame",
+    "target",
+}
 _PLAIN_NAME = re.compile("[A-Za-z][A-Za-z0-9_]*")
 _MESH_PARTS = ("vertices", "faces", "uv", "normals")
 

@@ -18,6 +18,7 @@ class Param:
     animated: whether a fit gives it a curve, and not one value for all frames.
     periodic: whether `high` is the same as `low`, as for an angle.
     choice: whether it is a whole number that picks among alternatives.
+    colour: whether it is premultiplied RGBA, whose alpha a fit keeps at most 1 however bright its range.
     follows: another parameter, whose value it shares until it is given one of its own.
     """
 
@@ -28,6 +29,7 @@ class Param:
     animated: bool = False
     periodic: bool = False
     choice: bool = False
+    colour: bool = False
     follows: str | None = None
 
     def __post_init__(self) -> None:
@@ -43,6 +45,13 @@ class Param:
     @property
     def shape(self) -> tuple[int, ...]:
         return (len(self.default),) if isinstance(self.default, tuple) else ()
+
+    def bounds(self) -> tuple[Tensor, Tensor]:
+        """The lowest and highest value of each component."""
+        low, high = torch.full(self.shape, float(self.low)), torch.full(self.shape, float(self.high))
+        if self.colour:
+            high[3:] = 1
+        return low, high
 
     def as_tensor(self, name: str, value: object, like: Tensor) -> Tensor:
         """`value` as `(..., *shape)` on the device of `like`."""

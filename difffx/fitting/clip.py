@@ -113,6 +113,10 @@ class Clip:
         return self.crop[3], self.crop[2]
 
     @property
+    def source_size(self) -> tuple[int, int]:
+        return self._source.decoder.size
+
+    @property
     def channels(self) -> int:
         """4 if any pixel of the source is not opaque, else 3. Finding out may decode the source once."""
         return self._source.channels

@@ -33,7 +33,9 @@ class Signature(NamedTuple):
             tuple((name, tensor.shape[1]) for name, tensor in group.items())
             for group in (job.uniforms, job.images, job.textures)
         )
-        return cls(job.function, job.surface.shade if job.surface else None, uniforms, images, textures, bool(job.total))
+        return cls(
+            job.function, job.surface.shade if job.surface else None, uniforms, images, textures, bool(job.total)
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,3 @@
+from difffx.cli.main import main
+
+main()

@@ -1,0 +1,173 @@
+"""`difffx fit`: from options to an effect, a clip and a saved result."""
+
+import runpy
+import traceback
+from pathlib import Path
+from typing import Any
+
+import click
+import torch
+from tqdm import tqdm
+
+import difffx
+from difffx import Clip, Curve, Effect, InputError, Mesh, Result
+from difffx.cli.options import numbers
+from difffx.effects.catalogue import BUILT_IN
+from difffx.fitting.fit import GROUPS
+
+_SHAPES = {"sphere": difffx.sphere, "quad": difffx.quad, "plane": difffx.plane}
+_OPTIONS = ("linear", "mipmaps", "wrap", "supersample")
+
+
+def run(
+    command: str,
+    *,
+    effect: str,
+    clip: str,
+    out: Path,
+    frames: slice | None,
+    crop: tuple[int, ...] | None,
+    ignore: Path | None,
+    free: list[list[str]],
+    animate: list[list[str]],
+    ranges: list[tuple[str, tuple[float, float]]],
+    seed: int,
+    **rest: Any,
+) -> Result:
+    _check_destination(out, Path(clip))
+    kind, device = _effect_type(effect), _device(rest.pop("device"))
+    reference = difffx.load_clip(clip, **{name: rest.pop(name) for name in ("fps", "times", "grid")})
+    textures = [path and difffx.load_image(path) for path in (rest.pop("main_tex"), rest.pop("noise_tex"))]
+    options = {name: value for name in _OPTIONS if (value := rest.pop(name)) is not None}
+    module = kind(*textures, mesh=_mesh(rest.pop("mesh")), **options)
+    values = _given_values(kind, reference.select(None, crop), **rest)
+    freed, animated = ([name for names in option for name in names] for option in (free, animate))
+    starting = {*animated, *(name for asked in freed for name in GROUPS.get(asked, (asked,)))}
+    if "start" in starting:
+        values.pop("start", None)
+    module.set(**{name: values.pop(name) for name in starting & values.keys() & kind.declared.keys()})
+
+    with tqdm(desc="starting", unit=" steps", leave=False, disable=None) as bar:
+
+        def progress(stage: str) -> None:
+            bar.set_description_str(stage, refresh=False)
+            bar.update()
+
+        result = difffx.fit(
+            module.to(device),
+            reference,
+            free=freed,
+            fix=values,
+            animate=animated,
+            ranges=dict(ranges),
+            frames=frames,
+            crop=crop,
+            ignore=None if ignore is None else difffx.load_image(ignore),
+            seed=seed,
+            progress=progress,
+        )
+        progress("writing the report")
+        result.command = command
+        result.save(out)
+    _summarise(result, out)
+    return result
+
+
+def _check_destination(out: Path, clip: Path) -> None:
+    """Before the fit, so that none is lost to a folder that cannot take it."""
+    if clip.is_dir() and out.resolve() == clip.resolve():
+        raise InputError(f"--out {out}: it is the clip's own folder, where the report's pictures would become frames")
+    if not next(folder for folder in (out, *out.absolute().parents) if folder.exists()).is_dir():
+        raise InputError(f"--out {out}: a file is in the way of that folder")
+
+
+def _effect_type(name: str) -> type[Effect]:
+    if name in BUILT_IN:
+        return BUILT_IN[name]
+    path, _, member = name.rpartition(":")
+    if not path.endswith(".py"):
+        raise InputError(f"{name}: the effect must be {', '.join(BUILT_IN)}, or FILE.py:ClassName")
+    try:
+        kind = runpy.run_path(path, run_name="difffx_user_effect").get(member)
+        if not (isinstance(kind, type) and issubclass(kind, Effect)):
+            raise InputError(f"it defines no subclass of difffx.Effect called {member!r}")
+        kind()(size=(2, 2))
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
+        raise InputError(f"{path}{f', line {lines[-1]}' if lines else ''}: {error}") from error
+    return kind
+
+
+def _device(name: str) -> torch.device:
+    try:
+        return torch.zeros(1, dtype=torch.float64, device=name).add(1).cpu().new_empty(0, device=name).device
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise InputError(f"--device {name}: {str(error).splitlines()[0]}") from error
+
+
+def _mesh(name: str | None) -> Mesh | None:
+    if name is None:
+        return None
+    return _SHAPES[name]() if name in _SHAPES else difffx.load_mesh(name)
+
+
+def _given_values(
+    kind: type[Effect],
+    cropped: Clip,
+    *,
+    material: Path | None,
+    curve: Path | None,
+    properties: list[tuple[str, str]],
+    fix: list[tuple[str, tuple[float, ...]]],
+    background: str | None,
+    rect: tuple[float, ...] | None,
+    **named: Any,
+) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    if material:
+        # A material holds one moment of what a clip animates, which says nothing of the other frames.
+        stored = difffx.load_material(material, kind, dict(properties))
+        values |= {
+            name: v for name, v in stored.items() if not (kind.declared[name].animated and kind.declared[name].free)
+        }
+    if curve:
+        values |= difffx.load_curves(curve, kind, dict(properties))
+    if background:
+        try:
+            values["background"] = numbers(background)
+        except ValueError:
+            values["background"] = difffx.load_image(background)[:3]
+    if rect:
+        x, y, width, height = cropped.crop
+        values["rect"] = ((rect[0] - x) / width, (rect[1] - y) / height, rect[2] / width, rect[3] / height)
+    values |= {name: value for name, value in named.items() if value is not None}
+    for name, value in fix:
+        shape = kind.declared[name].shape if name in kind.declared else None
+        if shape is not None and len(value) != (shape[0] if shape else 1):
+            raise InputError(f"--fix {name}: it takes {shape[0] if shape else 1} value(s), not {len(value)}")
+        values[name] = value[0] if len(value) == 1 else value
+    return values
+
+
+def _summarise(result: Result, out: Path) -> None:
+    for note in result.notes:
+        click.echo(f"found    {note}")
+    for name, value in result.effect.values().items():
+        if result.effect.is_free(name):
+            click.echo(f"fitted   {name}: {_shown(value)}")
+    for point in result.undetermined:
+        click.echo(f"open     {point}")
+    metrics = result.metrics
+    click.echo(
+        f"error    {metrics['psnr']:.1f} dB, and {metrics['blurred_psnr']:.1f} dB after a blur that removes dither"
+    )
+    click.echo(f"wrote    {out / 'fit.json'} and {out / 'report.html'}")
+    click.echo(f"verdict  {result.verdict}. {result.cause}")
+    if result.verdict == "poor":
+        click.echo(f"difffx: the fit is poor. {result.cause}", err=True)
+
+
+def _shown(value: torch.Tensor | Curve) -> str:
+    if isinstance(value, Curve):
+        return f"a curve of {len(value.keys())} keys"
+    return ", ".join(f"{component:.4g}" for component in value.view(-1).tolist())

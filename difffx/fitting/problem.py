@@ -1,0 +1,214 @@
+"""A fit in progress: the frames, the present values, and cheap views through which solvers compare the two."""
+
+import copy
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from difffx.core.curve import Curve
+from difffx.effects.effect import Effect
+from difffx.effects.parameters import Param
+from difffx.fitting.clip import Clip
+from difffx.fitting.outcome import Progress
+from difffx.render.colour import over, premultiply
+
+Values = dict[str, Tensor]
+
+# Two unknowns of a clip that no effect declares: a shift of its times, and a flat colour behind it.
+CLIP_PARAMS = {"start": Param(0.0, -10, 10), "background": Param((0.0, 0.0, 0.0), 0, 1)}
+
+# A fit looks at every `step`th row and column, with the step that keeps it within these.
+_FRAME_PIXELS = 2**19
+_CLIP_PIXELS = 2**26
+
+
+def lattice_step(pixels: float, budget: float) -> int:
+    """An odd step, because an even one would see the same phase of an ordered dither at every pixel."""
+    return 1 if pixels <= budget else math.ceil(math.sqrt(pixels / budget)) | 1
+
+
+def to_float(frames: Tensor) -> Tensor:
+    """A clip's bytes as premultiplied floats."""
+    return premultiply(frames.float().div_(255))
+
+
+def pooled(images: Tensor, cell: int) -> Tensor:
+    """The means of cells of `cell` by `cell` pixels, which dither and ringing barely move."""
+    cell = min(cell, *images.shape[-2:])
+    if cell == 1:
+        return images
+    height, width = (side // cell * cell for side in images.shape[-2:])
+    rows = images[..., 0:height:cell, :width].clone()
+    for row in range(1, cell):
+        rows += images[..., row:height:cell, :width]
+    return sum((rows[..., column::cell] for column in range(1, cell)), rows[..., ::cell]) * (1 / cell**2)
+
+
+@dataclass
+class Problem:
+    """`values` holds every parameter but the fixed curves, on the CPU; those in `animated` have one for each frame.
+
+    `effect` supplies the rest: the textures, the mesh and the options. `picture`, where there is one, is the
+    background in place of `values["background"]`. `weight` is 0 on the pixels to ignore. Both have the crop's size.
+    """
+
+    effect: Effect
+    clip: Clip
+    params: dict[str, Param]
+    free: list[str]
+    generator: torch.Generator
+    report: Callable[[str], None]
+    weight: Tensor | None = None
+    picture: Tensor | None = None
+    recovered: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    history: list[Progress] = field(default_factory=list)
+    uncertainty: dict[str, Tensor] = field(default_factory=dict)
+    steps: dict[tuple[str, ...], Tensor] = field(default_factory=dict)
+    stopped: str = "the search left nothing to refine"
+
+    def __post_init__(self) -> None:
+        self.step = lattice_step(math.prod(self.clip.size), min(_FRAME_PIXELS, _CLIP_PIXELS / len(self.clip)))
+        self.frames = self.clip.read(self.step)
+        self.times = torch.tensor(self.clip.times)
+        self.device = self.effect.main.device
+        self.values: Values = {name: torch.tensor(param.default) for name, param in CLIP_PARAMS.items()}
+        self.animated: list[str] = []
+        for name, value in self.effect.values().items():
+            if name in self.free and (isinstance(value, Curve) or self.params[name].animated):
+                self.animated.append(name)
+                value = value(self.times.to(self.device)) if isinstance(value, Curve) else value.expand(len(self.times))
+            if isinstance(value, Tensor):
+                self.values[name] = value.detach().float().cpu().clone()
+
+    @property
+    def has_alpha(self) -> bool:
+        return self.frames.shape[1] == 4
+
+    @property
+    def background(self) -> Tensor | None:
+        if self.has_alpha:
+            return None
+        return self.values["background"] if self.picture is None else self.picture
+
+    def may_find(self, *names: str) -> bool:
+        """Whether the fit may choose these itself: the user freed them, or said nothing of them."""
+        return all(name in self.free or name not in self.effect.given for name in names)
+
+    def propose(self, values: Mapping[str, Tensor]) -> None:
+        """Take those of these values that the user has not fixed."""
+        self.values |= {name: value for name, value in values.items() if self.may_find(name)}
+
+    def branch(self) -> "Problem":
+        """A copy to try something on. It shares the frames, the random numbers and the history."""
+        shared = (self.clip, self.frames, self.generator, self.history, self.report, self.weight)
+        return copy.deepcopy(self, {id(part): part for part in shared})
+
+    def adopt(self, branch: "Problem") -> None:
+        vars(self).update(vars(branch))
+
+    def record(self, stage: str, loss: float) -> None:
+        self.history.append(Progress(stage, loss))
+        self.report(stage)
+
+    def spread(self, count: int, among: Sequence[int] | None = None) -> list[int]:
+        """Up to `count` frames, evenly through the clip or through some of its frames."""
+        among = range(len(self.times)) if among is None else among
+        return sorted({among[int((index + 0.5) * len(among) / count)] for index in range(count)})
+
+    def view(self, positions: Iterable[int], pixels: float = math.inf) -> "View":
+        """These frames, thinned to about `pixels` in all."""
+        positions = list(positions)
+        thinning = max(1, round(math.sqrt(len(positions) * self.frames[0, 0].numel() / pixels)))
+        return View(self, positions, thinning)
+
+    def few_frames(self, among: Sequence[int], pixels: float) -> "View":
+        """As many of these frames as `pixels` allows, thinned only when that would be fewer than four."""
+        each = self.frames[0, 0].numel()
+        count = min(max(round(pixels / each), 4), 16)
+        return View(self, self.spread(count, among), lattice_step(count * each, 2.5 * pixels))
+
+    def chunks(self, frame_pixels: float = math.inf) -> Iterable["View"]:
+        """Views that cover all frames, a few million pixels at a time."""
+        thinning = lattice_step(self.frames[0, 0].numel(), frame_pixels)
+        count, total = max(1, 2**22 * thinning**2 // self.frames[0, 0].numel()), len(self.times)
+        return (View(self, list(range(first, min(first + count, total))), thinning) for first in range(0, total, count))
+
+
+class View:
+    """Some frames on a lattice of pixels. Methods take changes to the problem's values.
+
+    A change may have leading dimensions `(N, 1)`, for N candidates at once; an animated one has this view's frames.
+    """
+
+    def __init__(self, problem: Problem, positions: list[int], thinning: int) -> None:
+        self.problem, self.positions, self.step = problem, positions, problem.step * thinning
+        self.target = to_float(problem.frames[..., ::thinning, ::thinning][positions].to(problem.device))
+        self.size = (self.target.shape[-2], self.target.shape[-1])
+        self.weight, self.picture = (
+            None if image is None else image[..., :: self.step, :: self.step].to(problem.device).contiguous()
+            for image in (problem.weight, problem.picture)
+        )
+
+    def values(self) -> Values:
+        animated = self.problem.animated
+        return {
+            name: value[self.positions] if name in animated else value for name, value in self.problem.values.items()
+        }
+
+    def commit(self, changes: Mapping[str, Tensor]) -> None:
+        for name, value in changes.items():
+            if name in self.problem.animated:
+                self.problem.values[name][self.positions] = value.detach()
+            else:
+                self.problem.values[name] = value.detach().clone()
+
+    def keywords(self, changes: Mapping[str, Tensor], softness: float) -> tuple[dict[str, Any], Tensor | None]:
+        """The arguments that draw this view, and its background."""
+        problem, values = self.problem, self.values() | dict(changes)
+        colour = values.pop("background").to(problem.device)[..., None, None]
+        full, own = (torch.tensor(size[::-1], dtype=torch.float32) for size in (problem.clip.size, self.size))
+        if self.step > 1:
+            corner, extent = values["rect"].split(2, -1)
+            values["rect"] = torch.cat(
+                [((corner * full - 0.5) / self.step + 0.5) / own, extent * full / self.step / own], -1
+            )
+            values["mip_bias"] = values["mip_bias"] - math.log2(self.step)
+        keywords = {
+            "time": problem.times[self.positions] + values.pop("start"),
+            "size": self.size,
+            "softness": softness,
+            # A fit draws hundreds of times, so a kernel pays for itself on far smaller frames than one call would.
+            "backend": problem.effect.options.get("backend", "fused" if problem.frames.numel() > 2**17 else "portable"),
+        }
+        return keywords | values, None if problem.has_alpha else colour if self.picture is None else self.picture
+
+    def draw(self, changes: Mapping[str, Tensor] = {}, softness: float = 0.0) -> Tensor:
+        """Premultiplied RGBA."""
+        return self.problem.effect(**self.keywords(changes, softness)[0])
+
+    def render(self, changes: Mapping[str, Tensor] = {}, softness: float = 0.0) -> Tensor:
+        """What the clip would show."""
+        keywords, background = self.keywords(changes, softness)
+        return over(
+            self.problem.effect(**keywords), background, linear=self.problem.effect.options.get("linear", False)
+        )
+
+    def residual(self, changes: Mapping[str, Tensor] = {}, softness: float = 0.0, cell: int = 1) -> Tensor:
+        difference = self.render(changes, softness).sub_(self.target)
+        return pooled(difference if self.weight is None else difference.mul_(self.weight), cell)
+
+    def error(self, changes: Mapping[str, Tensor] = {}, softness: float = 0.0, **options: Any) -> Tensor:
+        keywords, background = self.keywords(changes, softness)
+        effect = self.problem.effect
+        return effect.mse(target=self.target, background=background, weight=self.weight, **options, **keywords)
+
+
+def resized(image: Tensor, size: Sequence[int]) -> Tensor:
+    return F.interpolate(image[None], tuple(size), mode="bilinear", antialias=True)[0]

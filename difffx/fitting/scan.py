@@ -1,0 +1,74 @@
+"""The best value of an animated parameter in each frame, over its whole range, and how well the frame pins it."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from difffx.fitting.outcome import Estimates
+from difffx.fitting.problem import Problem, View
+
+_FRAME_PIXELS = 2**18
+_GRID = 33  # values across the range: an edge thinner than their spacing needs a present value near it
+# A value fits as well as the best while its error is within this share of the best's, plus what rounding to 8 bits
+# can add where it pushes many pixels the same way.
+_EQUAL_SHARE = 0.01
+_ROUNDING = 0.25 * (0.5 / 255) ** 2
+_DETERMINED_SHARE = 0.01
+_CELL = 3
+
+
+def scan(problem: Problem, name: str, halvings: int = 8, *, lossy: bool = False) -> Estimates:
+    """Set `name` in every frame to its global optimum, with all else held.
+
+    Compression smears small specks until erasing them is the lesser error, so a `lossy` clip is looked at again
+    through a blur, which keeps their mass.
+    """
+    param = problem.params[name]
+    found = [_scan(view, name, halvings, lossy) for view in problem.chunks(_FRAME_PIXELS)]
+    best, low, high = (torch.cat(column) for column in zip(*found))
+    determined = high - low < _DETERMINED_SHARE * param.span
+    # Where only one side is bounded, a little past that bound is where an artist would have put the value.
+    margin = 0.05 * param.span
+    best = torch.where(high - low < param.span / (_GRID - 1), (low + high) / 2, best)
+    best = torch.where((low <= param.low) & (high < param.high), (high - margin).maximum(low), best)
+    best = torch.where((low > param.low) & (high >= param.high), (low + margin).minimum(high), best)
+    problem.values[name] = best
+    problem.report(f"scan of {name}")
+    return Estimates(best.tolist(), low.tolist(), high.tolist(), determined.tolist())
+
+
+def _scan(view: View, name: str, halvings: int, lossy: bool) -> Tensor:
+    """`(3, T)`: the best values, and the lowest and highest that fit as well."""
+    param, present = view.problem.params[name], view.problem.values[name]
+    bounds, spacing = (param.low, param.high), param.span / (_GRID - 1)
+    grid = torch.linspace(*bounds, _GRID)[:, None].expand(-1, len(view.positions))
+    around = torch.stack([present.roll(1), present, present.roll(-1), (present.roll(1) + present.roll(-1)) / 2])
+    tried = torch.cat([grid, around[:, view.positions]])
+    sharp = _bisect(lambda row: view.error({name: row}, per_frame=True), tried, spacing, halvings, bounds)
+    if not lossy:
+        return sharp
+
+    def blurred_error(row: Tensor) -> Tensor:
+        return view.residual({name: row}, cell=_CELL).square_().mean((1, 2, 3))
+
+    nearby = (sharp[0] + spacing / 4 * torch.arange(-2, 3)[:, None]).clamp(*bounds)
+    blurred = _bisect(blurred_error, nearby, spacing / 4, 4, bounds)
+    return torch.where(sharp[2] - sharp[1] < spacing, blurred, sharp)
+
+
+def _bisect(
+    error: Callable[[Tensor], Tensor], tried: Tensor, spacing: float, halvings: int, bounds: tuple[float, float]
+) -> Tensor:
+    """From a grid of values for each frame, close in on the best one and on both ends of those that fit as well."""
+    errors = torch.stack([error(row).cpu() for row in tried])
+    while True:
+        least, best = errors.min(0)
+        equal = errors <= least * (1 + _EQUAL_SHARE) + _ROUNDING
+        low, high = torch.where(equal, tried, torch.inf).amin(0), torch.where(equal, tried, -torch.inf).amax(0)
+        best = tried.gather(0, best[None])[0]
+        if halvings == 0:
+            return torch.stack([best, low, high])
+        spacing, halvings = spacing / 2, halvings - 1
+        more = torch.stack([best - spacing, best + spacing, low - spacing, high + spacing]).clamp(*bounds)
+        tried, errors = torch.cat([tried, more]), torch.cat([errors, torch.stack([error(row).cpu() for row in more])])

@@ -1,0 +1,104 @@
+"""How well the exact render explains the clip, judged against the clip's own noise."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from difffx.fitting.outcome import Verdict
+from difffx.fitting.problem import Problem
+
+# The share of the clip's changing pattern that a fit must explain to be following the effect.
+FOLLOWED = 0.65
+
+_BLUR = 1.5  # pixels: enough to remove dither
+_STILL = 0.04  # a blurred pixel that changes less than this between frames shows only noise
+_ROUNDING = (1 / 255) ** 2 / 12
+
+
+class Measures(NamedTuple):
+    """Mean squares, all but `errors` taken after the blur.
+
+    change: the clip's variance over time. pattern: what is left of that after the best plain cross-fade, which any
+    wrong texture could imitate. floor: the clip's noise.
+    """
+
+    errors: list[float]
+    blurred: float
+    change: float
+    pattern: float
+    floor: float
+    changing_share: float
+
+    @property
+    def explained(self) -> float:
+        return 1 - self.blurred / max(self.pattern, 0.05 * self.change, _ROUNDING)
+
+    @property
+    def at_noise_floor(self) -> bool:
+        # The second term is what a driver's own rounding moves: a few pixels in a thousand along the edges.
+        return self.blurred <= 3 * self.floor + 0.001 * self.pattern and self.explained > 0.9
+
+    @property
+    def is_lossy(self) -> bool:
+        """Whether more is left than a lossless file of the fit would leave."""
+        return self.blurred > 4 * _ROUNDING
+
+    @property
+    def is_still(self) -> bool:
+        return len(self.errors) > 1 and self.changing_share < 2e-4
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.is_still or self.explained < FOLLOWED:
+            return "poor"
+        return "good" if self.at_noise_floor else "approximate"
+
+    def metrics(self) -> dict[str, float]:
+        mse = sum(self.errors) / len(self.errors)
+        decibels = {"psnr": psnr(mse), "blurred_psnr": psnr(self.blurred), "noise_floor_psnr": psnr(self.floor)}
+        return {"mse": mse, **decibels, "explained": self.explained}
+
+
+def psnr(mse: float) -> float:
+    return -10 * math.log10(max(mse, 1e-10))
+
+
+def measure(problem: Problem, quick: bool = False) -> Measures:
+    """Over all frames, or `quick`ly over a few."""
+    views = [problem.view(problem.spread(8), 2**19)] if quick else problem.chunks()
+    errors, blurred, targets = [], [], []
+    for view in views:
+        residual = view.residual()
+        errors += (torch.linalg.vector_norm(residual.flatten(1), dim=1).square() / residual[0].numel()).tolist()
+        blurred.append(_blur(residual).square().mean((1, 2, 3)))
+        targets.append(_blur(view.target if view.weight is None else view.target * view.weight))
+    frames = torch.cat(targets)
+    changing_share = float(((frames.amax(0) - frames.amin(0)).amax(0) > 2 * _STILL).float().mean())
+    noise = []
+    for earlier, later in zip(frames, frames[1:]):
+        steps = (later - earlier).square()
+        noise.append(float(steps.mul_(steps.amax(0) < _STILL**2).mean()) / 2)
+    # A lone frame has no time to vary over, so its pattern is its variation in space.
+    varying = (frames - (frames.mean(0) if len(frames) > 1 else frames.mean((2, 3), keepdim=True))).flatten(1)
+    energies = torch.linalg.eigvalsh((varying @ varying.T).double()) / varying.numel()
+    pattern = energies[:-1].sum() if len(frames) > 2 else energies.sum()
+    floor = max(sum(noise) / max(len(noise), 1), _ROUNDING)
+    return Measures(
+        errors, float(torch.cat(blurred).mean()), float(energies.sum()), float(pattern), floor, changing_share
+    )
+
+
+def _blur(images: Tensor) -> Tensor:
+    """A Gaussian blur at every second row and column, which is all that it leaves room for."""
+    rows, columns = (_blur_matrix(side).to(images.device) for side in images.shape[-2:])
+    return rows @ (images @ columns.T)
+
+
+@functools.lru_cache(maxsize=16)
+def _blur_matrix(side: int) -> Tensor:
+    offsets = torch.arange(side) - (torch.arange(0, side, 2)[:, None] + 0.5)
+    weights = torch.exp(-0.5 * (offsets / _BLUR).square()) * (offsets.abs() < 4 * _BLUR)
+    return weights / weights.sum(1, keepdim=True)
