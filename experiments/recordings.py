@@ -46,8 +46,11 @@ def fit_recording(folder: Path, name: str, *, guided: bool) -> difffx.Result:
     return difffx.fit(difffx.Dissolve(noise=noise), clip, frames=known.frames, crop=known.crop)
 
 
-def held_out_scores(folder: Path, name: str) -> tuple[float, float, float]:
-    """With a mask recovered from every second frame: their score, the others', and the others' by a cross-fade."""
+def held_out_scores(folder: Path, name: str) -> list[float]:
+    """With a mask recovered from every second frame: their score, and three scores of the others.
+
+    Those are with the curve as fitted, with only Percent refitted, and from a cross-fade of their neighbours.
+    """
     known = RECORDINGS[name]
     clip = difffx.load_clip(folder / name / "recording.gif").select(known.frames, known.crop)
     result = difffx.fit(difffx.Dissolve(), clip, frames=range(0, len(clip), 2), crop=(0, 0, *known.crop[2:]))
@@ -55,15 +58,18 @@ def held_out_scores(folder: Path, name: str) -> tuple[float, float, float]:
     active = [position for position in range(len(clip) - 1) if clip.indices[position] in known.scored]
     seen, unseen = (np.array([position for position in active if position % 2 == odd]) for odd in (0, 1))
     faded = (frames[unseen - 1] + frames[unseen + 1]) / 2
-    return tuple(
-        blurred_psnr(a, frames[at]) for a, at in ((played[seen], seen), (played[unseen], unseen), (faded, unseen))
-    )
+    held = result.parameters | {"background": result.background}
+    refitted = difffx.fit(result.effect, clip, fix=held, frames=slice(None), crop=(0, 0, *known.crop[2:])).render()
+    tried = ((played[seen], seen), (played[unseen], unseen), (refitted[unseen], unseen), (faded, unseen))
+    return [blurred_psnr(guess, frames[positions]) for guess, positions in tried]
 
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(exists=True, path_type=Path))
 def main(folder: Path) -> None:
-    print("| Recording | Guided | File alone: pass, region | Score | Alternate frames: fitted, held out, cross-fade |")
+    print(
+        "| Recording | Guided | File alone: pass, region | Score | Alternate frames: fitted; held out, with Percent refitted, by cross-fade |"
+    )
     print("|---|---|---|---|---|")
     for name, known in RECORDINGS.items():
         guided = "no noise texture"

@@ -14,6 +14,8 @@ def cause(problem: Problem, measures: Measures) -> str:
     share = f"explains {max(measures.explained, 0):.0%} of the pattern that changes in the clip"
     if measures.is_still:
         return "Nothing happens in these frames. Check the frames and the crop."
+    if problem.objection:
+        return problem.objection
     if measures.verdict == "good":
         return "The fit matches the clip down to the clip's own noise."
     if measures.verdict == "approximate":

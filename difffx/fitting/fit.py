@@ -204,7 +204,7 @@ def _conclude(problem: Problem, estimates: dict[str, Estimates]) -> Outcome:
         times=times,
         crop=problem.clip.crop,
         background=problem.background,
-        verdict=measures.verdict,
+        verdict="poor" if problem.objection else measures.verdict,
         cause=reason,
         metrics=measures.metrics(),
         frame_psnr=[psnr(error) for error in measures.errors],

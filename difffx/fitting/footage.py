@@ -35,6 +35,11 @@ def changing_pixels(frames: Tensor, weight: Tensor | None) -> Tensor:
     return spread > (0.3 * spread.max()).clamp(0.03, 1.5 * SAME)
 
 
+def bridged(mask: np.ndarray) -> np.ndarray:
+    """Grown until parts that belong together, such as the letters of a word, touch."""
+    return ndimage.maximum_filter(mask, 2 * round(0.02 * max(mask.shape)) + 1)
+
+
 @dataclass
 class Footage:
     """`frames` are `smoothed`. `whole` and `deepest` are the least and the most vanished of them.
@@ -90,10 +95,9 @@ class Footage:
         if self.colour is None:
             return self.changing
         stands_out = ((distance(whole, self.gone) > SAME) | self.changing).numpy()
-        touched = ndimage.binary_propagation(self.changing.numpy(), mask=stands_out)
-        for box in ndimage.find_objects(touched.astype(int)):  # letters that no hole has reached yet, say
-            touched[box] = stands_out[box]
-        return torch.from_numpy(touched)
+        return torch.from_numpy(
+            stands_out & ndimage.binary_propagation(self.changing.numpy(), mask=bridged(stands_out))
+        )
 
 
 def _advance(frames: Tensor, whole: Tensor, gone: Tensor) -> Tensor:
@@ -113,7 +117,15 @@ def _surrounding_colour(frame: Tensor, changing: Tensor) -> Tensor | None:
     ring = torch.from_numpy(ndimage.binary_dilation(changing.numpy(), iterations=4)) & ~changing
     if ring.sum() < 16:
         return None
-    return commonest_colour(frame[:, ring])[0]
+    # Near an unfinished effect lies as much sprite as background, so the frame's border has a say as well.
+    border = torch.ones_like(changing)
+    border[1:-1, 1:-1] = False
+    for pixels in (border & ~changing, ring):
+        if pixels.any():
+            colour = commonest_colour(frame[:, pixels])[0]
+            if (distance(frame, colour[:, None, None])[ring] < SAME).float().mean() > 0.35:
+                return colour
+    return None
 
 
 def _ends(samples: Tensor, colour: Tensor | None) -> tuple[int, int, Tensor | None]:
@@ -121,24 +133,26 @@ def _ends(samples: Tensor, colour: Tensor | None) -> tuple[int, int, Tensor | No
 
     Frames lie along a path from whole to gone, which their minimum spanning tree follows through any loop.
     """
-    flat = samples.flatten(1)
-    apart = torch.cdist(flat, flat, 1).double()
+    apart = torch.cdist(samples.flatten(1), samples.flatten(1), 1).double()
     along = torch.from_numpy(csgraph.shortest_path(csgraph.minimum_spanning_tree(apart.numpy() + 1e-6), directed=False))
     resting = (apart < 0.01 * apart.max()).sum(1) >= 3
     if colour is not None:
         bare = (distance(samples, colour[:, None, None]) < SAME).float().mean((1, 2))
         depth = bare.max() - bare.min()
         if depth > (0.3 if resting[bare.argmax()] else 0.1) or len(colour) == 4:
-            # An edge can spread before any hole opens, so the whole frame need not be the least bare.
-            intact = bare <= bare.min() + 0.15 * depth
-            whole = torch.where(intact, along[bare.argmax()] + 0.1 * along.max() * resting, -1).argmax()
+            # An edge spreads before any hole opens, so of the frames without holes, the whole one lies far from the
+            # deepest in looks, and farthest from any hole in time.
+            intact = bare <= bare.min() + 0.03 * depth
+            remoteness = along[bare.argmax()] * intact
+            apart_in_time = ndimage.distance_transform_cdt(intact.numpy()) * np.where(resting, 4, 1)
+            whole = np.argmax(np.where(remoteness >= 0.8 * remoteness.max(), apart_in_time, -1))
             deepest = torch.where(bare >= bare.max() - 0.01, along[whole], -1).argmax()
             finished = resting[deepest] and bare[deepest] > 0.9 and len(colour) == 3
             return int(whole), int(deepest), None if finished else colour
     # A looping clip visits each end more than once; the first visit says which state the clip begins with.
     ends = divmod(int(along.argmax()), len(along))
     first, last = sorted(ends, key=lambda end: int((along[end] <= 0.1 * along.max()).int().argmax()))
-    (first_colour, first_share), (colour, last_share) = (commonest_colour(samples[end, :, 0]) for end in (first, last))
-    if first_share > 0.98 > last_share:
-        first, last, colour, last_share = last, first, first_colour, first_share
-    return first, last, colour if last_share > 0.9 and not resting[last] else None
+    (first_colour, first_share), (flat, last_share) = (commonest_colour(samples[end, :, 0]) for end in (first, last))
+    if colour is None and first_share > 0.98 > last_share:  # it appears out of a flat colour
+        first, last, flat, last_share = last, first, first_colour, first_share
+    return first, last, flat if last_share > 0.9 and not resting[last] else None

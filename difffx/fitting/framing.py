@@ -10,12 +10,12 @@ from scipy import ndimage
 from torch import Tensor
 
 from difffx.fitting.clip import Clip, Frames
-from difffx.fitting.footage import CELL, SAME, Footage, changing_pixels, distance, smoothed
+from difffx.fitting.footage import CELL, SAME, Footage, bridged, changing_pixels, distance, smoothed
 from difffx.fitting.problem import lattice_step, pooled
 
 # A rest is a run of frames whose progress is near an end, if one of them is all but at it.
 _AT_REST, _AT_END = 0.02, 0.002
-_GAP = 0.02  # parts closer than twice this share of the frame belong together
+_FEWEST_FRAMES = 4
 
 
 def find_effect(
@@ -62,8 +62,7 @@ def bounding_box(mask: Tensor) -> tuple[int, int, int, int]:
 
 def _main_part(changing: Tensor, differing: Tensor) -> Tensor:
     """The connected part that changes the most pixels at one time: not a cursor's trail, a counter or a slider."""
-    reach = 2 * round(_GAP * max(changing.shape)) + 1
-    labels, count = ndimage.label(ndimage.maximum_filter(changing.numpy(), reach))
+    labels, count = ndimage.label(bridged(changing.numpy()))
     areas = [np.bincount(labels[(frame & changing).numpy()], minlength=count + 1) for frame in differing]
     return changing & torch.from_numpy(labels == np.max(areas, 0).argmax())
 
@@ -106,6 +105,7 @@ def _best_pass(footage: Footage) -> range:
         rests_whole = (along < progress.min() + 1e-3).sum() >= 3  # only then is the intact image there to recover
         return np.ptp(along) * min(levels, 10) * (1.05 if along[-1] > along[0] else 1) * (1.25 if rests_whole else 1)
 
+    passes = [frames for frames in passes if len(frames) >= _FEWEST_FRAMES]
     return max(passes, key=merit, default=range(len(progress)))
 
 
@@ -124,10 +124,14 @@ def _consistent_part(footage: Footage, progress: np.ndarray, frames: range, movi
         return range(start, stop)
     # Under one set of settings, all pixels advance or retreat together. A wider edge or another noise does both.
     advances = footage.advances()[start:stop]
-    conflicts = []
     for index, advance in enumerate(advances):
-        moved = advance - advances[: index + 1]
-        conflicts.append(float((moved > 0).float().mean(1).minimum((moved < 0).float().mean(1)).max()))
-        if conflicts[-1] > 0.03:
-            return range(start, start + max(i for i, conflict in enumerate(conflicts) if conflict < 0.01) + 1)
+        earlier = advances[: index + 1]
+        came_back, gave_way = (earlier == 1) & (advance < 1), advance > earlier
+        if came_back.float().mean(1).minimum(gave_way.float().mean(1)).max() > 0.03:
+            # Someone was at the controls, and probably began when the effect first paused.
+            along = progress[start : start + index]
+            pauses = [
+                i for i in range(len(along) - 2) if np.ptp(along[i : i + 3]) < 1e-3 and abs(along[i] - along[0]) > 0.2
+            ]
+            return range(start, start + min(pauses, default=index - 1) + 1)
     return range(start, stop)

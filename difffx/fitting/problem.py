@@ -71,6 +71,7 @@ class Problem:
     history: list[Progress] = field(default_factory=list)
     uncertainty: dict[str, Tensor] = field(default_factory=dict)
     steps: dict[tuple[str, ...], Tensor] = field(default_factory=dict)
+    objection: str = ""  # why the fit cannot be trusted, however small its error
     stopped: str = "the search left nothing to refine"
 
     def __post_init__(self) -> None:

@@ -13,7 +13,7 @@ from difffx.fitting.problem import Problem, View, resized, to_float
 from difffx.render.colour import unpremultiply
 
 _MOST_LEVELS = 16
-_SMOOTHNESS = 3.0
+_SMOOTHNESS = 0.2  # the penalty on the first mask's bending, as a share of its error
 
 
 def still_image(problem: Problem, footage: Footage, position: int) -> Tensor:
@@ -33,7 +33,7 @@ def recover_main(problem: Problem, footage: Footage) -> None:
         assert background is not None
         background = background if background.ndim == 3 else background[:, None, None]
         # Near its outline the sprite ends where the background's colour begins; inside, it may have that colour.
-        inside = resized(-F.max_pool2d(-footage.changing[None].float(), 3, 1, 1), problem.clip.size) > 0.99
+        inside = resized(-F.max_pool2d(-footage.subject()[None].float(), 3, 1, 1), problem.clip.size) > 0.99
         contrast = distance(image, background)[None]
         nearby = F.max_pool2d(contrast, 3, 1, 1).clamp_min(SAME)
         alpha = torch.where(inside, 1.0, (alpha > 0.5) * (contrast > 0.6 * SAME) * (contrast / nearby))
@@ -56,6 +56,8 @@ def recover_mask(problem: Problem, footage: Footage) -> None:
     shown = (contrast > SAME) & (contrast > 0.5 * F.max_pool2d(contrast[None], 3, 1, 1)[0])
     if not shown.any():
         return
+    if ((progress > 0.02) & (progress < progress.max() - 0.02)).sum() < 2:
+        problem.objection = "Fewer than two frames show the effect under way, and a mask can be made to fit any such."
     near = (0.5 * distance(whole, gone)).clamp_max(2 * SAME)
     _, first_of_each = np.unique((progress * 3 * _MOST_LEVELS).round().numpy(), return_index=True)
     picked = problem.spread(_MOST_LEVELS, progress.argsort()[np.isin(progress.argsort(), first_of_each)].tolist())
@@ -87,11 +89,20 @@ def refine_textures(view: View, names: list[str]) -> None:
     def bending() -> Tensor:
         mask = effect.noise
         parts = (mask.diff(2, 1), mask.diff(2, 2), 1.4 * mask.diff(1, 1).diff(1, 2))
-        return _SMOOTHNESS * sum(part.square().sum() for part in parts) / mask.numel()
+        return torch.stack([part.square().sum() for part in parts]).sum()
+
+    # A mask that starts rough has a rough noise behind it, and a clip that fits badly cannot be trusted with detail.
+    weight = _SMOOTHNESS * float(view.error() / bending().clamp_min(1e-9))
 
     # Relaxed frames would reward a mask that is steep at each frame's contour and flat between: one that steps.
     descend(
-        view, names, {effect.noise: 0.003}, penalty=bending, steps=120, softness=(0.01, 0.005), straight_through=True
+        view,
+        names,
+        {effect.noise: 0.003},
+        penalty=lambda: weight * bending(),
+        steps=120,
+        softness=(0.01, 0.005),
+        straight_through=True,
     )
     effect.fix(noise=quantised(effect.noise, 65535 if len(effect.noise) == 1 else 255))
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from difffx.fitting.outcome import Verdict
 from difffx.fitting.problem import Problem
@@ -80,7 +81,8 @@ def measure(problem: Problem, quick: bool = False) -> Measures:
     noise = []
     for earlier, later in zip(frames, frames[1:]):
         steps = (later - earlier).square()
-        noise.append(float(steps.mul_(steps.amax(0) < _STILL**2).mean()) / 2)
+        still = F.max_pool2d(steps.amax(0, keepdim=True), 5, 1, 2) < _STILL**2  # the blur spreads real changes
+        noise.append(float(steps.mul_(still).sum() / (still.sum() + 1)) / len(steps) / 2)
     # A lone frame has no time to vary over, so its pattern is its variation in space.
     varying = (frames - (frames.mean(0) if len(frames) > 1 else frames.mean((2, 3), keepdim=True))).flatten(1)
     energies = torch.linalg.eigvalsh((varying @ varying.T).double()) / varying.numel()
