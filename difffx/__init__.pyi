@@ -24,6 +24,7 @@ from difffx.effects.effect import Effect as Effect
 from difffx.effects.burn import Burn as Burn
 from difffx.effects.dissolve import Dissolve as Dissolve
 from difffx.effects.web import Web as Web
+from difffx.effects.dataset import RandomEffects as RandomEffects
 from difffx.fitting.clip import Clip as Clip
 from difffx.files.clips import load_clip as load_clip
 from difffx.files.images import load_image as load_image, save_image as save_image
