@@ -3,6 +3,8 @@
 import torch
 
 import difffx
+from difffx.render.job import Surface
+from difffx.render.visibility import rasterize
 from examples.hologram import Hologram
 from examples.steady_web import SteadyWeb
 
@@ -64,3 +66,15 @@ def assert_tiers_agree(name, backend, device="cpu", **options):
             for b in (backend, "portable")
         )
         assert_all_close(fused, portable)
+
+
+def assert_same_fragments(runner, seed, cull):
+    """In a soup of triangles, some degenerate and many across the clip planes."""
+    torch.manual_seed(seed)
+    screen = torch.randn(3, 60, 3) * torch.tensor([60, 60, 3]) + torch.tensor([30, 30, 2])
+    faces = torch.randint(60, (80, 3))
+    pixel, face, layer, deepest = rasterize(screen, faces, 31, 29, 0.3, 5.0, cull)
+    start, fast_face = runner.rasterize(Surface(None, screen, None, faces, 0.3, 5.0, cull), (31, 29))
+    assert len(deepest) > 4
+    assert torch.equal(fast_face[: start[-1]].long(), face)
+    assert torch.equal(start[pixel] + layer, torch.arange(len(pixel)))

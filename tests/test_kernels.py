@@ -25,6 +25,7 @@ def test_kernels_match_the_portable_tier(name, device):
     ("name", "options"),
     [
         ("web", {"mipmaps": True, "wrap": "mirror", "straight_through": True}),
+        ("web", {"edge_softness": 1.0}),
         ("dissolve", {"softness": 0, "wrap": "clamp", "edge_softness": 1.5}),
     ],
 )

@@ -2,12 +2,12 @@
 
 import pytest
 import torch
+from scenes import assert_same_fragments
 
 import difffx
 from difffx import functional
 from difffx.errors import MAX_LAYERS
 from difffx.render.kernels import with_numba
-from difffx.render.triangles import set_up
 from difffx.render.visibility import rasterize
 
 SEEDS = range(6)
@@ -40,14 +40,7 @@ def test_a_sheet_covers_every_pixel_once(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("cull", ["off", "back"])
 def test_the_kernel_finds_the_same_fragments_in_a_triangle_soup(seed, cull):
-    torch.manual_seed(seed)
-    screen = torch.randn(3, 60, 3) * torch.tensor([60, 60, 3]) + torch.tensor([30, 30, 2])
-    faces = torch.randint(60, (80, 3))
-    pixel, face, layer, deepest = rasterize(screen, faces, 31, 29, 0.3, 5.0, cull)
-    start, fast_face = with_numba.rasterize(set_up(screen, faces, 31, 29, 0.3, cull), (31, 29), 0.3, 5.0)
-    assert len(deepest) > 4
-    assert torch.equal(fast_face.long(), face)
-    assert torch.equal(start[pixel] + layer, torch.arange(len(pixel)))
+    assert_same_fragments(with_numba, seed, cull)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

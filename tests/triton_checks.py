@@ -3,10 +3,13 @@
 import sys
 
 import torch
-from scenes import EFFECTS, TIMES, assert_tiers_agree, textures, value_and_gradients
+from scenes import EFFECTS, TIMES, assert_same_fragments, assert_tiers_agree, textures, value_and_gradients
 
 
 def interpret():
+    from difffx.render.kernels import with_triton
+
+    assert_same_fragments(with_triton, 0, "back")
     for name in ("burn", "dissolve", "web", "burn on a mesh"):
         assert_tiers_agree(name, "triton")
     assert_tiers_agree("web", "triton", mipmaps=True, straight_through=True)
@@ -21,15 +24,16 @@ def compile_for_sm90():
     types = {torch.float32: "*fp32", torch.float64: "*fp64", torch.int32: "*i32", torch.int64: "*i64"}
     compiled = []
 
-    def launch(kernel, *args, grid, warmup, num_warps=4, **keywords):
+    def launch(kernel, *args, grid, warmup, num_warps=4, enable_fp_fusion=True, **keywords):
         arguments = dict(zip(kernel.arg_names, args)) | keywords
         constants = {name: value for name, value in arguments.items() if name.isupper()}
         signature = {
             name: "constexpr" if name in constants else types.get(getattr(arguments[name], "dtype", None), "i32")
             for name in kernel.arg_names
         }
+        options = {"num_warps": num_warps, "enable_fp_fusion": enable_fp_fusion}
         source = ASTSource(kernel, signature, constants)
-        compiled.append(triton.compile(source, GPUTarget("cuda", 90, 32), {"num_warps": num_warps}))
+        compiled.append(triton.compile(source, GPUTarget("cuda", 90, 32), options))
 
     triton.runtime.JITFunction.run = launch
     target = torch.zeros(3, 4, 8, 8)

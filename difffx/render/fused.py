@@ -11,7 +11,7 @@ from difffx.render import portable
 from difffx.render.job import Job
 from difffx.render.kernels.launch import Fragments, Launch, Runner
 from difffx.render.kernels.plan import SCREEN, Signature, plan
-from difffx.render.triangles import set_up
+from difffx.render.triangles import check_faces
 
 
 def run(job: Job, language: str) -> Tensor:
@@ -36,8 +36,8 @@ class _Fused(torch.autograd.Function):
     ) -> Tensor:
         fragments: Fragments | None = None
         if surface := job.surface:
-            triangles = set_up(surface.screen, surface.faces, *job.size, surface.near, surface.cull)
-            fragments = runner.rasterize(triangles, job.size, surface.near, surface.far)
+            check_faces(surface.faces, surface.screen.shape[1])
+            fragments = runner.rasterize(surface, job.size)
         # A total's gradients come out of the same pass, which then never has to be repeated.
         result, gradients = Launch(plan(signature, wanted if job.total else frozenset()), job, fragments).run(runner)
         ctx.save_for_backward(*tensors)

@@ -30,7 +30,6 @@ class Surface:
     near: float
     far: float
     cull: Cull
-    edge_softness: float
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,9 @@ import torch
 from torch import Tensor
 
 from difffx.core.vec import Value, Vec
-from difffx.render.composite import add_to_pixels, running_total, transmittance
+from difffx.render.composite import add_to, transmittance
 from difffx.render.interpolate import interpolate_uv
 from difffx.render.job import Inputs, Job, Surface, as_value
-from difffx.render.silhouettes import soften
 from difffx.render.visibility import rasterize
 
 
@@ -29,30 +28,33 @@ def run(job: Job) -> Tensor:
     return torch.stack(channels, 1)
 
 
-def _draw_surface(job: Job, surface: Surface) -> Tensor:
-    height, width = job.size
-    screen = surface.screen
-    pixel, face, layer, deepest = rasterize(
-        screen.detach(), surface.faces, height, width, surface.near, surface.far, surface.cull
-    )
-
-    def shade(frame: Tensor, *uv: Vec) -> Tensor:
-        inputs: Inputs = {name: _fetcher(texture) for name, texture in job.textures.items()}
-        for name, uniform in job.uniforms.items():
-            inputs[name] = as_value((uniform.T if uniform.shape[0] == 1 else _gather(uniform.T, frame)).unbind(0))
-        return torch.stack(_expanded(surface.shade(inputs, *uv), screen, frame.shape))
-
-    index = pixel.clamp_min(0)
-    frame, x, y = index // (height * width), index % width, index // width % height
+def shade_fragments(job: Job, surface: Surface, pixel: Tensor, face: Tensor) -> Tensor:
+    """`(4, N)` premultiplied colours of these faces at these pixels of the flattened frames."""
+    (height, width), screen, pixel = job.size, surface.screen, pixel.clamp_min(0)
+    frame, x, y = pixel // (height * width), pixel % width, pixel // width % height
     corners = _gather(surface.faces.T, face.clamp_min(0)).unbind(0)
     positions = [Vec(*_gather(screen.flatten(0, 1).T, frame * screen.shape[1] + c).unbind(0)) for c in corners]
     uv = [Vec(*_gather(surface.uv.T, corner).unbind(0)) for corner in corners]
-    colour = shade(frame, *interpolate_uv(x.to(screen.dtype) + 0.5, y.to(screen.dtype) + 0.5, positions, uv))
+    return shade(
+        job, surface, frame, *interpolate_uv(x.to(screen.dtype) + 0.5, y.to(screen.dtype) + 0.5, positions, uv)
+    )
+
+
+def shade(job: Job, surface: Surface, frame: Tensor, uv: Vec, along_x: Vec, along_y: Vec) -> Tensor:
+    inputs: Inputs = {name: _fetcher(texture) for name, texture in job.textures.items()}
+    for name, uniform in job.uniforms.items():
+        inputs[name] = as_value((uniform.T if uniform.shape[0] == 1 else _gather(uniform.T, frame)).unbind(0))
+    return torch.stack(_expanded(surface.shade(inputs, uv, along_x, along_y), surface.screen, frame.shape))
+
+
+def _draw_surface(job: Job, surface: Surface) -> Tensor:
+    height, width = job.size
+    pixel, face, layer, deepest = rasterize(
+        surface.screen.detach(), surface.faces, height, width, surface.near, surface.far, surface.cull
+    )
+    colour = shade_fragments(job, surface, pixel, face)
     shown = colour * transmittance(colour[3], layer, deepest)
-    image = add_to_pixels(screen.new_zeros(4, job.frames * height * width), pixel, shown)
-    if surface.edge_softness > 0:
-        image = soften(image, job.size, surface, (pixel, face), running_total(shown, layer, deepest), shade)
-    return image
+    return add_to(surface.screen.new_zeros(4, job.frames * height * width), pixel, shown)
 
 
 def _fetcher(textures: Tensor) -> Callable[[Value, Value, Value], Vec]:

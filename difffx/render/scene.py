@@ -1,7 +1,7 @@
 """A shader, its textures and its values, turned into jobs."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, get_args
 
@@ -14,7 +14,8 @@ from difffx.errors import MAX_PIXELS, InputError
 from difffx.render import shading, tiers
 from difffx.render.camera import object_to_screen, project
 from difffx.render.colour import as_background, over, srgb_to_linear
-from difffx.render.job import Backend, Inputs, Job, Surface, as_value
+from difffx.render.edges import soften
+from difffx.render.job import Backend, Job, Surface, as_value
 from difffx.render.mesh import Mesh
 from difffx.render.texture import Wrap, mip_atlas
 from difffx.render.triangles import Cull
@@ -86,7 +87,10 @@ class Scene(NamedTuple):
 def draw(scene: Scene, options: Options) -> Tensor:
     """Premultiplied `(..., 4, H, W)`."""
     batch = _batch_shape(scene, options)
-    image = tiers.run(_job(scene, options, batch), options.backend)
+    job = _job(scene, options, batch)
+    image = tiers.run(job, options.backend)
+    if job.surface is not None and options.edge_softness > 0:
+        image = soften(image, job, job.surface, options.edge_softness * options.supersample)
     if options.supersample > 1:
         image = F.avg_pool2d(image, options.supersample)
     return image.view(*batch, *image.shape[1:])
@@ -105,7 +109,7 @@ def mean_squared_error(
     channels, *size = target.shape[-3:]
     options = replace(options, size=(size[0], size[1]))
     batch = _batch_shape(scene, options, {name[1:]: image.shape[:-3] for name, image in images.items()})
-    if options.supersample > 1 or options.linear:
+    if options.supersample > 1 or options.linear or (scene.mesh is not None and options.edge_softness > 0):
         squares = (over(draw(scene, options), background, linear=options.linear) - target).square()
         errors = (squares if weight is None else squares * weight).mean((-3, -2, -1))
         return errors if per_frame else errors.mean()
@@ -148,47 +152,67 @@ def screen_vertices(shader: Shader, values: dict[str, Tensor], vertex: shading.V
 
 
 def _job(scene: Scene, options: Options, batch: tuple[int, ...]) -> Job:
-    main, mesh = scene.main, scene.mesh
-    height, width = options.size or ((256, 256) if mesh is not None else main.shape[-2:])
+    height, width = options.size or ((256, 256) if scene.mesh is not None else scene.main.shape[-2:])
     size = (height * options.supersample, width * options.supersample)
-    edge_softness = options.edge_softness * options.supersample
-    uniforms = {name: _flatten(value, batch, 1) for name, value in scene.values.items()}
-    uniforms["_one"] = main.new_ones(1, 1)
-    uniforms["_frame"] = main.new_tensor([[size[1], size[0]]])
-    uniforms["_edge_softness"] = main.new_full((1, 1), edge_softness)
-    if isinstance(options.softness, Tensor):
-        uniforms["_softness"] = _flatten(options.softness.to(main)[..., None], batch, 1).clamp_min(1e-12)
-    else:
-        uniforms["_softness"] = uniforms["_one"] * options.softness
-
-    textures = {}
-    for name, texture in zip(shading.TEXTURES, (main, scene.noise)):
-        stack = texture.reshape(-1, *texture.shape[-3:])
-        stack = srgb_to_linear(stack) if options.linear else stack
-        textures[name] = mip_atlas(stack) if options.mipmaps else stack
-        layers = torch.arange(stack.shape[0], dtype=main.dtype, device=main.device)
-        uniforms[f"{name}_layer"] = _flatten(layers.view(*texture.shape[:-3], 1), batch, 1)
-        uniforms[f"{name}_size"] = main.new_tensor([[texture.shape[-1], texture.shape[-2]]])
-
+    uniforms, textures = _uniforms_and_textures(scene, options, batch, size)
     relaxed = isinstance(options.softness, Tensor) or options.softness > 0
     shade = shading.Shading(scene.shader.fragment, scene.shader.blend, relaxed, options.straight_through)
     sampling = shading.Sampling(options.wrap, options.mipmaps)
-    if mesh is None:
-        backend = tiers.choose(options.backend, math.prod(batch) * math.prod(size))
-        images = {}
-        for name, placement in shading.TEXTURES.items():
-            needed = (*placement, "rect", "mip_bias", "_frame", f"{name}_layer", f"{name}_size")
-            sample: Callable[[Inputs], Vec] = shading.SampleQuad(sampling, name)
-            sample_job = Job(sample, size, {key: uniforms[key] for key in needed}, textures={name: textures[name]})
-            images[name] = tiers.run(sample_job, backend)
-        return Job(shading.ShadeQuad(shade, edge_softness > 0), size, uniforms, images)
+    if (mesh := scene.mesh) is not None:
+        attributes = (_flatten(mesh.vertices, batch, 2), _flatten(mesh.normals, batch, 2), mesh.uv[None])
+        moved = screen_vertices(scene.shader, uniforms, shading.Vertex(*[Vec(*a.unbind(2)) for a in attributes]), size)
+        screen = torch.stack([c.expand(math.prod(batch), mesh.uv.shape[0]) for c in moved.channels], 2)
+        surface = Surface(
+            shading.ShadeSurface(sampling, shade), screen, mesh.uv, mesh.faces, *scene.clip_planes, scene.shader.cull
+        )
+        return Job(shading.surface_colour, size, uniforms, textures=textures, surface=surface)
 
-    attributes = (_flatten(mesh.vertices, batch, 2), _flatten(mesh.normals, batch, 2), mesh.uv[None])
-    moved = screen_vertices(scene.shader, uniforms, shading.Vertex(*[Vec(*a.unbind(2)) for a in attributes]), size)
-    screen = torch.stack([c.expand(math.prod(batch), mesh.uv.shape[0]) for c in moved.channels], 2)
-    shade_surface = shading.ShadeSurface(sampling, shade)
-    surface = Surface(shade_surface, screen, mesh.uv, mesh.faces, *scene.clip_planes, scene.shader.cull, edge_softness)
-    return Job(shading.surface_colour, size, uniforms, textures=textures, surface=surface)
+    backend, images = tiers.choose(options.backend, math.prod(batch) * math.prod(size)), {}
+    fills_frame = _is_plainly(uniforms["rect"], [0, 0, 1, 1])
+    for (name, (tiling, offset)), given in zip(shading.TEXTURES.items(), (scene.main, scene.noise)):
+        texel_for_pixel = fills_frame and textures[name].shape[-2:] == size and not options.mipmaps
+        if texel_for_pixel and _is_plainly(uniforms[tiling], [1, 1]) and _is_plainly(uniforms[offset], [0, 0]):
+            images[name] = _flatten(textures[name].view(given.shape), batch, 3)
+        else:
+            needed = {
+                key: uniforms[key]
+                for key in (tiling, offset, "rect", "mip_bias", "_frame", f"{name}_layer", f"{name}_size")
+            }
+            images[name] = tiers.run(
+                Job(shading.SampleQuad(sampling, name), size, needed, {}, {name: textures[name]}), backend
+            )
+    # A kernel tests the border for free, and would have to be compiled again without it.
+    border = "soft" if options.edge_softness > 0 else None if fills_frame and backend == "portable" else "hard"
+    return Job(shading.ShadeQuad(shade, border), size, uniforms, images)
+
+
+def _uniforms_and_textures(
+    scene: Scene, options: Options, batch: tuple[int, ...], size: tuple[int, int]
+) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    like, textures = scene.main, {}
+    uniforms = {name: _flatten(value, batch, 1) for name, value in scene.values.items()}
+    uniforms["_one"] = like.new_ones(1, 1)
+    uniforms["_frame"] = like.new_tensor([[size[1], size[0]]])
+    uniforms["_edge_softness"] = uniforms["_one"] * (options.edge_softness * options.supersample)
+    if isinstance(options.softness, Tensor):
+        uniforms["_softness"] = _flatten(options.softness.to(like)[..., None], batch, 1).clamp_min(1e-12)
+    else:
+        uniforms["_softness"] = uniforms["_one"] * options.softness
+    for name, texture in zip(shading.TEXTURES, (scene.main, scene.noise)):
+        stack = texture.reshape(-1, *texture.shape[-3:])
+        stack = srgb_to_linear(stack) if options.linear else stack
+        textures[name] = mip_atlas(stack) if options.mipmaps else stack
+        layers = torch.arange(stack.shape[0], dtype=like.dtype, device=like.device)
+        uniforms[f"{name}_layer"] = _flatten(layers.view(*texture.shape[:-3], 1), batch, 1)
+        uniforms[f"{name}_size"] = like.new_tensor([[texture.shape[-1], texture.shape[-2]]])
+    return uniforms, textures
+
+
+def _is_plainly(uniform: Tensor, constant: list[float]) -> bool:
+    """Whether it is this constant, where that can be known without waiting for a device or losing a gradient."""
+    if not tiers.is_eager() or not uniform.is_cpu or (uniform.requires_grad and torch.is_grad_enabled()):
+        return False
+    return uniform.tolist() == [constant]
 
 
 def _batch_shape(scene: Scene, options: Options, more: dict[str, torch.Size] | None = None) -> tuple[int, ...]:

@@ -112,16 +112,19 @@ class SampleQuad:
 @dataclass(frozen=True)
 class ShadeQuad:
     shading: Shading
-    soft_border: bool
+    border: str | None  # "hard" or "soft", or None where the quad fills the frame
 
     def __call__(self, inputs: Inputs) -> Vec:
         place, extent = _on_quad(inputs)
-        if self.soft_border:
+        colour = self.shading(inputs, inputs["_main"], inputs["_noise"], place * (1 / extent))
+        if self.border is None:
+            return colour
+        if self.border == "soft":
             per_pixel = 1 / inputs["_edge_softness"]
             covered = saturate(place * per_pixel + 0.5) - saturate((place - extent) * per_pixel + 0.5)
         else:
             covered = Vec(*[((p >= 0) & (p < e)).type_as(p) for p, e in zip(place.channels, extent.channels)])
-        return self.shading(inputs, inputs["_main"], inputs["_noise"], place * (1 / extent)) * (covered.x * covered.y)
+        return colour * (covered.x * covered.y)
 
 
 def surface_colour(inputs: Inputs) -> Vec:

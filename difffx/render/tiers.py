@@ -25,7 +25,7 @@ def choose(backend: Backend, pixels: int) -> Backend:
 
 def run(job: Job, backend: Backend) -> Tensor:
     """`(B, C, H, W)`, or the job's total. The fused tier steps aside wherever it could not give the same."""
-    if torch.compiler.is_compiling():
+    if not is_eager():
         return portable.run(job)
     backend = choose(backend, job.frames * job.size[0] * job.size[1])
     like = next(iter(job.uniforms.values()))
@@ -38,15 +38,22 @@ def run(job: Job, backend: Backend) -> Tensor:
         return portable.run(job)
 
 
+def is_eager() -> bool:
+    """Whether tensors are plain values, and not being traced, batched or given tangents."""
+    return (
+        not torch.compiler.is_compiling()
+        and not torch._C._are_functorch_transforms_active()
+        and forward_ad._current_level < 0
+    )
+
+
 def _fusable(job: Job, like: Tensor) -> bool:
     return (
         like.dtype == torch.float32
         and like.device.type in ("cpu", "cuda")
-        and not torch._C._are_functorch_transforms_active()
-        and forward_ad._current_level < 0
         and not torch.are_deterministic_algorithms_enabled()
         and not (job.total == "frames" and torch.is_grad_enabled())
-        and not (job.surface and (job.surface.edge_softness > 0 or job.surface.uv.requires_grad))
+        and not (job.surface and job.surface.uv.requires_grad)
     )
 
 

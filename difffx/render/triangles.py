@@ -1,4 +1,4 @@
-"""Triangle set-up: the edge equations, depth planes and bounds that every rasterizer here starts from."""
+"""Triangle set-up: the edge equations, depth planes and bounds from which pixels are covered."""
 
 from typing import Literal, NamedTuple
 
@@ -12,6 +12,8 @@ Cull = Literal["off", "back", "front"]
 # Vertices snap to this grid, as on a GPU. Edge equations are then whole numbers, which float64 holds exactly, so
 # triangles that share an edge or a vertex agree on every pixel.
 SUBPIXELS = 256
+# The sign of the area that each mode removes. A front face is clockwise on the screen, which is positive.
+CULLED_SIGN = {"off": 0, "back": -1, "front": 1}
 _LARGEST_EXACT = 2.0**25
 
 
@@ -27,41 +29,43 @@ class Triangles(NamedTuple):
     bounds: Tensor
 
 
-def snap(screen: Tensor, near: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Homogeneous `x`, `y` and `w` in subpixels from the first pixel's centre, and the factor that scaled them.
+def snap(screen: Tensor, near: float) -> Tensor:
+    """`(B, V, 4)`: homogeneous x, y and w, in subpixels from the first pixel's centre, and the factor that scaled them.
 
-    `w` is 1 for the vertices that could be snapped.
+    w is 1 for the vertices that could be snapped, and the depth for the rest.
     """
     x, y, w = screen.detach().double().unbind(-1)
     x, y = (x - 0.5 * w) * SUBPIXELS, (y - 0.5 * w) * SUBPIXELS
     snappable = (w >= near) & (torch.maximum(x.abs(), y.abs()) < _LARGEST_EXACT * w)
     scale = torch.where(snappable, 1 / w, 1.0)
     x, y = (torch.where(snappable, (c * scale).round(), c) for c in (x, y))
-    return x, y, torch.where(snappable, 1.0, w), scale
+    return torch.stack([x, y, torch.where(snappable, 1.0, w), scale], -1)
 
 
 def set_up(screen: Tensor, faces: Tensor, height: int, width: int, near: float, cull: str) -> Triangles:
     """`screen` is `(B, V, 3)`, as `camera.project` gives it. Homogeneous edges need no clipping at the near plane."""
-    if faces.min() < 0 or faces.max() >= screen.shape[1]:
-        raise InputError(f"faces must index the mesh's {screen.shape[1]} vertices")
-    per_vertex = torch.stack([*snap(screen, near), screen.detach()[..., 2].double()])
-    corners = faces.T.flatten().expand(5, len(screen), -1)
-    x, y, w, scale, depth = per_vertex.gather(2, corners).view(5, -1, 3, len(faces))
+    check_faces(faces, screen.shape[1])
+    corners = faces.T.flatten().expand(4, len(screen), -1)
+    x, y, w, scale = snap(screen, near).permute(2, 0, 1).gather(2, corners).view(4, -1, 3, len(faces))
     (x1, y1, w1), (x2, y2, w2) = ([c.roll(-shift, 1) for c in (x, y, w)] for shift in (1, 2))
     a, b, c = (y1 * w2 - y2 * w1) * SUBPIXELS, (w1 * x2 - w2 * x1) * SUBPIXELS, x1 * y2 - x2 * y1
-    area = (c * w).sum(1)  # positive where the triangle is clockwise on the screen: a front face
+    area = (c * w).sum(1)
     edges = torch.stack([a, b, c], -1)
     inverse_depth = (edges * scale[..., None]).sum(1) / area[..., None]
     planes = torch.cat([(edges * area.sign()[:, None, :, None]).transpose(1, 2), inverse_depth[:, :, None]], 2)
 
-    facing = {"off": area != 0, "back": area > 0, "front": area < 0}[cull]
-    drawn = facing & area.isfinite() & (depth.amax(1) >= near)
-    crosses_near = depth.amin(1) < near
+    too_near = w < near * scale
+    drawn = (area != 0) & (area.sign() != CULLED_SIGN[cull]) & area.isfinite() & ~too_near.all(1)
     lows, highs = [], []
     for pixels, limit in ((x / (w * SUBPIXELS), width), (y / (w * SUBPIXELS), height)):
-        lows.append(torch.where(crosses_near, 0, pixels.amin(1).ceil().clamp(0, limit)))
-        highs.append(torch.where(crosses_near, limit, (pixels.amax(1).floor() + 1).clamp(0, limit)))
+        lows.append(torch.where(too_near.any(1), 0, pixels.amin(1).ceil().clamp(0, limit)))
+        highs.append(torch.where(too_near.any(1), limit, (pixels.amax(1).floor() + 1).clamp(0, limit)))
     return Triangles(planes, torch.where(drawn[..., None], torch.stack(lows + highs, -1), 0).int())
+
+
+def check_faces(faces: Tensor, vertices: int) -> None:
+    if ((faces < 0) | (faces >= vertices)).any():
+        raise InputError(f"faces must index the mesh's {vertices} vertices")
 
 
 def check_counts(fragments: int, layers: int) -> None:

@@ -6,9 +6,8 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from difffx.render.job import Job
+from difffx.render.job import Job, Surface
 from difffx.render.kernels.plan import SCREEN, Plan
-from difffx.render.triangles import Triangles
 
 
 class Fragments(NamedTuple):
@@ -21,7 +20,7 @@ class Fragments(NamedTuple):
 class Runner(Protocol):
     """What `with_numba` and `with_triton` provide."""
 
-    def rasterize(self, triangles: Triangles, size: tuple[int, int], near: float, far: float) -> Fragments: ...
+    def rasterize(self, surface: Surface, size: tuple[int, int]) -> Fragments: ...
 
     def copies(self, job: Job) -> tuple[int, int]:
         """How many copies of the sums, and of the scattered gradients, keep the writers out of each other's way."""

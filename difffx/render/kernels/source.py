@@ -127,7 +127,8 @@ def _block(program: Program, prefix: str, names: dict[str, str], uniforms: set[s
     def number(value: float) -> str:
         return _NUMBER[language].format(repr(value) if math.isfinite(value) else f"float('{value}')")
 
-    block, results = Block([], [], {}), []
+    block = Block([], [], {})
+    results: list[str] = []
     varies = program.depends_on(program.reads - uniforms)
     for index, (operation, arguments, detail) in enumerate(program.steps):
         values = [results[argument] for argument in arguments]
