@@ -155,3 +155,13 @@ def test_wrong_shapes_are_named(name):
     ):
         with pytest.raises(difffx.InputError, match=message):
             call()
+
+
+def test_the_callers_tensors_get_their_gradients(name):
+    main, noise = textures()
+    main.requires_grad_()
+    gain = torch.ones((), requires_grad=True)
+    effect = EFFECTS[name](main, noise * gain)
+    effect(TIMES, **SOFT).sum().backward()
+    assert main.grad.any() and gain.grad
+    assert any(parameter is main for parameter in effect.parameters())

@@ -26,7 +26,8 @@ def run(*arguments):
 
 
 def fit(effect, folder, out, *more):
-    return run("fit", effect, folder / "frames", "--main-tex", folder / "main.png", "--noise-tex", folder / "noise.png", "--out", out, *more)  # fmt: skip
+    textures = ("--main-tex", folder / "main.png", "--noise-tex", folder / "noise.png")
+    return run("fit", effect, folder / "frames", *textures, "--out", out, *more)
 
 
 def record(folder):

@@ -13,7 +13,7 @@ import difffx
 from difffx import Clip, Curve, Effect, InputError, Mesh, Result
 from difffx.cli.options import numbers
 from difffx.effects.catalogue import BUILT_IN
-from difffx.fitting.fit import GROUPS
+from difffx.fitting.request import expanded
 
 _SHAPES = {"sphere": difffx.sphere, "quad": difffx.quad, "plane": difffx.plane}
 _OPTIONS = ("linear", "mipmaps", "wrap", "supersample")
@@ -42,7 +42,7 @@ def run(
     module = kind(*textures, mesh=_mesh(rest.pop("mesh")), **options)
     values = _given_values(kind, reference.select(None, crop), **rest)
     freed, animated = ([name for names in option for name in names] for option in (free, animate))
-    starting = {*animated, *(name for asked in freed for name in GROUPS.get(asked, (asked,)))}
+    starting = set(expanded(freed + animated))
     if "start" in starting:
         values.pop("start", None)
     module.set(**{name: values.pop(name) for name in starting & values.keys() & kind.declared.keys()})

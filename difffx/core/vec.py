@@ -33,6 +33,8 @@ def _reflected(function: Callable[..., Value]) -> Callable[..., "Vec"]:
 class Vec:
     """`Vec(c.rgb, 1.0)` joins channels; `v.r`, `v.rgb` and `v.zx` pick them. Arithmetic and `torch.sin(v)` map."""
 
+    channels: tuple[Value, ...]
+
     def __init__(self, *parts: Value) -> None:
         self.channels = tuple([c for part in parts for c in (part.channels if isinstance(part, Vec) else (part,))])
 

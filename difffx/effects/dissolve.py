@@ -58,6 +58,7 @@ def field(pixel: Pixel, p: Values) -> Value:
 
 def ramp(across: Value, p: Values) -> Vec:
     colour = p.edge0
-    for start, end, stop in ((0.0, p.stop1, p.edge1), (p.stop1, p.stop2, p.edge2), (p.stop2, 1.0, p.edge3)):
+    places: tuple[Value, ...] = (0.0, p.stop1, p.stop2, 1.0)
+    for start, end, stop in zip(places, places[1:], (p.edge1, p.edge2, p.edge3)):
         colour = lerp(colour, stop, saturate((across - start) * (1 / (end - start).clamp_min(1e-4))))
     return colour

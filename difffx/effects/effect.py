@@ -26,20 +26,8 @@ QUAD_PLACEMENT = ("rect", "tiling", "offset", "noise_tiling", "noise_offset")
 PLACEMENT = ("rect", "mip_bias", *MESH_PLACEMENT)
 
 _OPTIONS = frozenset(Options.__dataclass_fields__)
-_RESERVED = _OPTIONS | {
-    "main",
-    "noise",
-    "time",
-    "start",
-    "background",
-    "camera",
-    "clip_planes",
-    "options",
-    "given",
-    "weight",
-    "per_frame",
-    "target",
-}
+_RESERVED = _OPTIONS | {"main", "noise", "time", "camera", "clip_planes", "options", "given"}
+_RESERVED |= {"start", "background", "target", "weight", "per_frame"}
 _PLAIN_NAME = re.compile("[A-Za-z][A-Za-z0-9_]*")
 _MESH_PARTS = ("vertices", "faces", "uv", "normals")
 
@@ -48,7 +36,7 @@ class Effect(nn.Module):
     """Subclass it with `Param`s and a `vertex` function, a `fragment` function or both.
 
     `main` and `noise` are `(..., C, h, w)` with 1, 3 or 4 channels and straight alpha; one that is left out is
-    white, and one given as an `nn.Parameter` is trained. The other keywords are values of parameters, and defaults
+    white, and one that requires a gradient is trained. The other keywords are values of parameters, and defaults
     for the `Options` of each call. Free parameters are the module's `parameters()`; fixed ones are its buffers.
     """
 
@@ -116,17 +104,13 @@ class Effect(nn.Module):
         # What the user did not give, a fit may look for in the clip.
         self.given = {*values, *(name for name, texture in (("main", main), ("noise", noise)) if texture is not None)}
         for name, texture in zip(("main", "noise"), _textures(main, noise, values)):
-            trained = isinstance(texture, nn.Parameter)
-            self._store(name, texture if trained else texture.clone(), free=trained)
+            self._adopt(name, texture, free=False)
         mesh = mesh or default_mesh(type(self))
         for part in _MESH_PARTS:
-            tensor = getattr(mesh, part) if mesh else None
-            if tensor is not None and not isinstance(tensor, nn.Parameter):
-                tensor = tensor.to(self.main.device, copy=True)  # `load_state_dict` writes in place
-            self._store(f"mesh_{part}", tensor, free=isinstance(tensor, nn.Parameter))
+            self._adopt(f"mesh_{part}", getattr(mesh, part).to(self.main.device) if mesh else None, free=False)
         for name, param in self.declared.items():
             value = values.get(name, None if param.follows else param.default)
-            self._store(name, self._own(name, value), free=param.free or isinstance(value, Curve | nn.Parameter))
+            self._adopt(name, self._converted(name, value), free=param.free or isinstance(value, Curve))
 
     def forward(self, time: Time = 0.0, **options: Any) -> Tensor:
         """Premultiplied `(..., 4, H, W)` frames at `time` in seconds. Keywords are `Options`, or override values."""
@@ -153,21 +137,19 @@ class Effect(nn.Module):
 
     def is_free(self, name: str) -> bool:
         value = getattr(self, name)
-        return value.values.requires_grad if isinstance(value, Curve) else isinstance(value, nn.Parameter)
+        return value.values.requires_grad if isinstance(value, Curve) else name in self._parameters
 
     def free(self, *names: str) -> Self:
         """Make parameters, or the textures "main" and "noise", trainable. Do this before making an optimizer."""
         for name in names:
-            value = self._current(name)
-            self._store(name, value if isinstance(value, Curve) else value.detach().clone(), free=True)
+            self._store(name, self._current(name), free=True)
         return self
 
     def fix(self, *names: str, **values: Any) -> Self:
         """Hold parameters at their present values, or at the given ones, in training and in a fit."""
         self.set(**values)
         for name in (*names, *values):
-            value = self._current(name)
-            self._store(name, value if isinstance(value, Curve) else value.detach(), free=False)
+            self._store(name, self._current(name), free=False)
         self.given.update(names)
         return self
 
@@ -175,7 +157,7 @@ class Effect(nn.Module):
         """Replace parameters or textures, leaving each as free or as fixed as it was."""
         for name, value in values.items():
             self._current(name)
-            self._store(name, value if name in ("main", "noise") else self._own(name, value), free=self.is_free(name))
+            self._store(name, self._converted(name, value), free=self.is_free(name))
         self.given.update(values)
         return self
 
@@ -185,10 +167,18 @@ class Effect(nn.Module):
         value = getattr(self, name)
         return getattr(self, str(self.declared[name].follows)) if value is None else value
 
-    def _own(self, name: str, value: Any) -> Tensor | Curve | None:
-        if value is None or isinstance(value, Curve | nn.Parameter):
+    def _converted(self, name: str, value: Any) -> Tensor | Curve | None:
+        if value is None or isinstance(value, Curve) or name not in self.declared:
             return value
-        return (self.declared[name].as_tensor(name, value, self.main).detach() * 1.0).clone()
+        tensor = self.declared[name].as_tensor(name, value, self.main)
+        return tensor if tensor.is_floating_point() else tensor.float()
+
+    def _adopt(self, name: str, value: Tensor | Curve | None, *, free: bool) -> None:
+        """A tensor that wants gradients stays the caller's own, so that it gets them. Any other is copied."""
+        if isinstance(value, Tensor) and value.requires_grad:
+            (self._parameters if value.is_leaf else self._buffers)[name] = value  # type: ignore[assignment]
+        else:
+            self._store(name, value, free=free)
 
     def _store(self, name: str, value: Tensor | Curve | None, *, free: bool) -> None:
         if hasattr(self, name):
@@ -196,9 +186,9 @@ class Effect(nn.Module):
         if isinstance(value, Curve):
             self.add_module(name, value.to(self.main.device).requires_grad_(free))
         elif free and value is not None:
-            self.register_parameter(name, value if isinstance(value, nn.Parameter) else nn.Parameter(value))
+            self.register_parameter(name, nn.Parameter(value.detach().clone()))
         else:
-            self.register_buffer(name, None if value is None else value.detach())
+            self.register_buffer(name, None if value is None else value.detach().clone())
 
     def keywords(self, overrides: dict[str, Any]) -> dict[str, Any]:
         """What `render` needs beside the textures in order to draw this effect."""

@@ -58,7 +58,7 @@ def write_result(outcome: Outcome, folder: Path) -> None:
         "parameters": outcome.parameters,
         "curves": {
             name: {"keys": [_key_record(key) for key in curve.keys()]} for name, curve in outcome.curves.items()
-        },  # noqa: SIM118
+        },
         "free": [name for name in effect.values() if effect.is_free(name)],
         "options": {name: value for name, value in effect.options.items() if name in _STORED_OPTIONS},
         "clip_planes": effect.clip_planes,

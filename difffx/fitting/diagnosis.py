@@ -2,6 +2,8 @@
 
 import itertools
 
+import torch
+
 from difffx.fitting.outcome import Estimates
 from difffx.fitting.problem import Problem, pooled
 from difffx.fitting.reprojection import foreground
@@ -11,7 +13,7 @@ _LOOSE_SHARE = 0.05
 
 
 def cause(problem: Problem, measures: Measures) -> str:
-    share = f"explains {max(measures.explained, 0):.0%} of the pattern that changes in the clip"
+    share = f"explains {max(measures.explained, 0):.1%} of the pattern that changes in the clip"
     if measures.is_still:
         return "Nothing happens in these frames. Check the frames and the crop."
     if problem.objection:
@@ -22,6 +24,25 @@ def cause(problem: Problem, measures: Measures) -> str:
         gap = psnr(measures.floor) - psnr(measures.blurred)
         return f"The fit follows the effect and {share}, but stays {gap:.0f} dB short of the clip's noise floor."
     return f"The best fit {share}. {_likely_cause(problem)}"
+
+
+def choices(problem: Problem) -> list[str]:
+    """The values that the fit found without being asked to."""
+
+    def shown(name: str) -> str:
+        return ",".join(f"{round(number, 4):g}" for number in problem.values[name].flatten().tolist())
+
+    found = []
+    if problem.background is not None and problem.may_find("background"):
+        found.append(f"the background is {shown('background') if problem.picture is None else 'a picture'}")
+    for name, param in problem.effect.declared.items():
+        unasked = name in problem.values and name not in problem.free and name not in problem.effect.given
+        of_a_recovered_texture = name.partition("_")[0] in problem.recovered
+        if unasked and not of_a_recovered_texture and not problem.values[name].equal(torch.tensor(param.default)):
+            found.append(f"{name} is {shown(name)}")
+    if problem.values["start"] and problem.may_find("start"):
+        found.append(f"the first frame is at {problem.clip.times[0] + problem.values['start']:.3f} s")
+    return found
 
 
 def undetermined(problem: Problem, estimates: dict[str, Estimates]) -> list[str]:

@@ -37,8 +37,11 @@ def guess_sweep(problem: Problem, footage: Footage) -> None:
     if len(rows) < 32:
         return
     drawn = _drawn(_Depth, problem.view([0]), {"sweep": torch.zeros(())})[0].cpu()
-    noise, *uv = drawn[:3, rows * CELL, columns * CELL]
-    order, uv = order[rows, columns], torch.stack(uv, 1)
+    order, noise, uv = (
+        order[rows, columns],
+        drawn[0, rows * CELL, columns * CELL],
+        drawn[1:3, rows * CELL, columns * CELL].T,
+    )
 
     def regress(*terms: Tensor) -> tuple[Tensor, Tensor]:
         design = torch.stack(torch.broadcast_tensors(*terms, torch.ones(())), -1)
@@ -129,6 +132,6 @@ def _best_colours(
 def _drawn(kind: type[Effect], view: View, changes: Values) -> Tensor:
     """The view as another effect draws it, with the same textures in the same places."""
     effect = view.problem.effect
-    keywords = effect.keywords(view.keywords(changes, 0)[0]) | {"backend": "portable", "linear": False}
+    keywords = effect.keywords(view.keywords(changes, 0)[0] | {"backend": "portable", "linear": False})
     keywords = {name: value for name, value in keywords.items() if name in kind.declared or name not in effect.declared}
     return render(kind, effect.main, effect.noise, **keywords)

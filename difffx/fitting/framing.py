@@ -9,6 +9,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
+from difffx.effects.effect import Effect
 from difffx.fitting.clip import Clip, Frames
 from difffx.fitting.footage import CELL, SAME, Footage, bridged, changing_pixels, distance, smoothed
 from difffx.fitting.problem import lattice_step, pooled
@@ -19,12 +20,13 @@ _FEWEST_FRAMES = 4
 
 
 def find_effect(
-    clip: Clip, frames: Frames | None, crop: Sequence[int] | None, weight: Tensor | None, worth_cropping: float
+    effect: Effect, clip: Clip, frames: Frames | None, crop: Sequence[int] | None, weight: Tensor | None
 ) -> tuple[Frames | None, Sequence[int] | None, list[str]]:
-    """Whichever of `frames` and `crop` is None is chosen, and a note says how.
-
-    The whole frame is kept unless the region is less than the share `worth_cropping` of it.
-    """
+    """Whichever of `frames` and `crop` is None is chosen, and a note says how."""
+    if crop is None and "rect" in effect.given:  # it is a share of the crop, which must then stay as it is
+        crop = (0, 0, *clip.size[::-1])
+    # A given sprite often fills the frame with its transparent margins, and a crop would only displace it.
+    worth_cropping = 0.35 if "main" in effect.given else 0.85
     if frames is not None and crop is not None:
         return frames, crop, []
     given = clip.select(frames, crop)
@@ -33,7 +35,8 @@ def find_effect(
         x, y, width, height = crop or (0, 0, *clip.size[::-1])
         weight = pooled(weight[0, y : y + height : step, x : x + width : step], CELL) == 1
     images = torch.cat([smoothed(chunk) for _, chunk in given.chunks(step)])
-    changing, notes = changing_pixels(images, weight), []
+    changing = changing_pixels(images, weight)
+    notes: list[str] = []
     if not changing.any():
         return frames, crop, notes
     if crop is None:

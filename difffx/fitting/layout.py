@@ -77,7 +77,7 @@ def place_noise(problem: Problem, footage: Footage) -> None:
             0
         ]
     signed = not (general and problem.may_find("invert"))
-    sign = -1 if signed and problem.values.get("invert", 0) else 1
+    sign = -1 if signed and bool(problem.values.get("invert")) else 1
     textures = {channel: sign * noise[channel, None] for channel in channels}
 
     def best(alignments: dict[int, Alignment]) -> tuple[int, Alignment]:
@@ -104,7 +104,8 @@ def place_noise(problem: Problem, footage: Footage) -> None:
     if abs(found.correlation) < _UNRELATED:
         problem.doubts.append(
             "The noise texture does not match the order in which the pixels vanish, at any tiling or offset "
-            f"(the best correlation is {abs(found.correlation):.2f}): it is probably the wrong texture, or the wrong effect."
+            f"(the best correlation is {abs(found.correlation):.2f}): "
+            "it is probably the wrong texture, or the wrong effect."
         )
 
 

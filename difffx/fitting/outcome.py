@@ -44,7 +44,7 @@ class Outcome:
     background: a colour `(3,)` or a picture `(3, H, W)`; None for a clip with alpha.
     cause: the verdict's reason in plain words; for a poor fit, the likely cause.
     metrics: the exact render's error; `frame_psnr` has it for each frame.
-    uncertainty: the standard error of each fitted parameter that is not a curve.
+    uncertainty: the standard error of each fitted parameter that is not a curve, as a number or a list.
     notes: what the fit chose by itself. undetermined: what the frames do not settle.
     clip: the fitted frames, which a stored result no longer has.
     """
@@ -59,7 +59,7 @@ class Outcome:
     metrics: dict[str, float] = field(default_factory=dict)
     frame_psnr: list[float] = field(default_factory=list)
     estimates: dict[str, Estimates] = field(default_factory=dict)
-    uncertainty: dict[str, float | list[float]] = field(default_factory=dict)
+    uncertainty: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     undetermined: list[str] = field(default_factory=list)
     history: list[Progress] = field(default_factory=list, repr=False)
@@ -91,7 +91,7 @@ class Outcome:
         background = None if transparent else self.background
         if background is not None and background.ndim == 3 and background.shape[1:] != size:
             background = F.interpolate(background[None], size, mode="bilinear", antialias=True)[0]
-        frames = self.effect(self.times if times is None else list(times), size=size, softness=0)
+        frames = self.effect(self.times if times is None else list(times), size=size, softness=0, edge_softness=0)
         return over(frames, background, linear=self.effect.options.get("linear", False))
 
     def render_chunks(

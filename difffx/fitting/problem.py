@@ -185,6 +185,7 @@ class View:
             "time": problem.times[self.positions] + values.pop("start"),
             "size": self.size,
             "softness": softness,
+            "edge_softness": 0,
             # A fit draws hundreds of times, so a kernel pays for itself on far smaller frames than one call would.
             "backend": problem.effect.options.get("backend", "fused" if problem.frames.numel() > 2**17 else "portable"),
         }

@@ -60,7 +60,7 @@ def recover_mask(problem: Problem, footage: Footage) -> None:
         problem.objection = "Fewer than two frames show the effect under way, and a mask can be made to fit any such."
     near = (0.5 * distance(whole, gone)).clamp_max(2 * SAME)
     _, first_of_each = np.unique((progress * 3 * _MOST_LEVELS).round().numpy(), return_index=True)
-    picked = problem.spread(_MOST_LEVELS, progress.argsort()[np.isin(progress.argsort(), first_of_each)].tolist())
+    picked = problem.spread(_MOST_LEVELS, first_of_each.tolist())
     holes = torch.stack([distance(to_float(frames[position]), gone) < near for position in picked])
     # Counting the frames in which a pixel remains nests the holes, whatever noise does to single frames.
     nearest = ndimage.distance_transform_edt(~shown.numpy(), return_distances=False, return_indices=True)

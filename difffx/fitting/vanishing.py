@@ -25,18 +25,12 @@ def vanishes(effect: Effect) -> bool:
 
 
 def fit_vanishing(problem: Problem) -> None:
-    _fit(problem)
-    _note_choices(problem)
-
-
-def _fit(problem: Problem) -> None:
     problem.report("reading the clip")
     footage = _footage(problem)
-    if footage.changing.any():
-        _lay_out(problem, footage)
-    names = [name for name in problem.free if name != "start" and not problem.params[name].choice]
     if not footage.changing.any():
         return
+    _lay_out(problem, footage)
+    names = [name for name in problem.free if name != "start" and not problem.params[name].choice]
     if not isinstance(problem.effect, Dissolve):
         _scan_all(problem)
         refit_background(problem)
@@ -173,17 +167,3 @@ def _round_placement(problem: Problem, active: list[int], names: list[str]) -> N
 def _scan_all(problem: Problem, halvings: int = 6) -> None:
     for name in problem.animated:
         scan(problem, name, halvings)
-
-
-def _note_choices(problem: Problem) -> None:
-    for name in (*QUAD_PLACEMENT, "channel", "invert", "sweep", "radial", "sweep_angle", "sweep_center"):
-        value, param = problem.values.get(name), problem.params.get(name)
-        recovered = "noise" in problem.recovered and name.startswith("noise")
-        if (
-            value is not None
-            and param
-            and problem.may_find(name)
-            and not recovered
-            and not value.equal(torch.tensor(param.default))
-        ):
-            problem.notes.append(f"{name} is {','.join(f'{x:.4g}' for x in value.view(-1).tolist())}")

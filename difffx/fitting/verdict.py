@@ -1,6 +1,7 @@
 """How well the exact render explains the clip, judged against the clip's own noise."""
 
 import functools
+import itertools
 import math
 from typing import NamedTuple
 
@@ -79,7 +80,7 @@ def measure(problem: Problem, quick: bool = False) -> Measures:
     frames = torch.cat(targets)
     changing_share = float(((frames.amax(0) - frames.amin(0)).amax(0) > 2 * _STILL).float().mean())
     noise = []
-    for earlier, later in zip(frames, frames[1:]):
+    for earlier, later in itertools.pairwise(frames):
         steps = (later - earlier).square()
         still = F.max_pool2d(steps.amax(0, keepdim=True), 5, 1, 2) < _STILL**2  # the blur spreads real changes
         noise.append(float(steps.mul_(still).sum() / (still.sum() + 1)) / len(steps) / 2)

@@ -33,7 +33,7 @@ def charts(outcome: Outcome) -> list[list[Chart]]:
 
 
 def _curve_chart(name: str, curve: Curve, estimates: Estimates | None, times: list[float]) -> Chart:
-    keys = [key for key in curve.keys() if times[0] - 1e-5 <= key.time <= times[-1] + 1e-5]  # noqa: SIM118
+    keys = [key for key in curve.keys() if times[0] - 1e-5 <= key.time <= times[-1] + 1e-5]
     dense = np.linspace(times[0], times[-1], 2 * _MOST_POINTS).tolist()
     played = curve(dense).tolist()
     frames = list(zip(times, *estimates)) if estimates else []
