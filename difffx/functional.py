@@ -9,7 +9,7 @@ from torch import Tensor
 
 from difffx.effects.burn import Burn
 from difffx.effects.dissolve import Dissolve
-from difffx.effects.effect import Time, mse, render
+from difffx.effects.drawing import Time, mse, render
 from difffx.effects.web import Web
 
 __all__ = ["burn", "dissolve", "mse", "render", "web"]

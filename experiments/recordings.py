@@ -67,10 +67,7 @@ def held_out_scores(folder: Path, name: str) -> list[float]:
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(exists=True, path_type=Path))
 def main(folder: Path) -> None:
-    print(
-        "| Recording | Guided | File alone: pass, region | Score | Alternate frames: fitted; held out, with Percent refitted, by cross-fade |"
-    )
-    print("|---|---|---|---|---|")
+    print("| Recording | Guided | File alone | Score | Alternate frames |\n|---|---|---|---|---|")
     for name, known in RECORDINGS.items():
         guided = "no noise texture"
         if (folder / name / "noise.png").exists():

@@ -5,7 +5,6 @@ import dataclasses
 import pytest
 import torch
 
-
 import difffx
 from experiments.cases import case_effect
 from reference import cases, shapes

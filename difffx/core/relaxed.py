@@ -46,7 +46,8 @@ def lerp(start: Value, end: Value, weight: Value, /) -> Value:
 @_intrinsic
 def saturate(x: Value, /) -> Value:
     """Clamp to [0, 1]. This is continuous as it stands; `Soft.saturate` also rounds its corners."""
-    return x.clamp(0, 1)
+    # From torch 2.14, `clamp` has no gradient at its bounds, where a colour of exactly 1 would then be stuck.
+    return torch.where(x < 0, 0.0, torch.where(x > 1, 1.0, x))
 
 
 def logical_and(a: Value, b: Value) -> Value:

@@ -10,7 +10,8 @@ from torch import Generator, Tensor
 from torch.utils.data import Dataset
 
 from difffx.core.curve import Curve
-from difffx.effects.effect import Effect, describe, render
+from difffx.effects.drawing import describe, render
+from difffx.effects.effect import Effect
 from difffx.effects.parameters import Param
 from difffx.effects.procedural import random_main, random_noise
 from difffx.errors import InputError

@@ -66,7 +66,7 @@ def trace(kind: type[Effect]) -> Traced:
     for name, param in kind.declared.items():
         setattr(p, name, vector(f"p.{name}", *param.shape) if param.shape else tracer.input(f"p.{name}"))
     moved = None
-    if kind.vertex is not Effect.vertex:
+    if kind.moves_vertices():
         moved = kind.vertex(Vertex(vector("vertex.position", 3), vector("vertex.normal", 3), vector("vertex.uv", 2)), p)
     pixel = Pixel(vector("pixel.main", 4), vector("pixel.noise", 4), vector("pixel.uv", 2))
     colour, kept = run_fragment(kind.fragment, pixel, p, Soft(0.0))

@@ -58,11 +58,8 @@ def refit_background(problem: Problem) -> None:
         view.picture = candidate
         losses.append(float(robust_loss(view.residual({"background": colour.cpu()}, cell=4))))
     if losses[1] < 0.5 * losses[0] - 1e-5:
-        problem.picture = picture.cpu() if problem.step == 1 else _at_full_size(problem, picture.cpu())
+        if problem.step == 1 or problem.picture is None:  # one read at full size is better than this one enlarged
+            problem.picture = resized(picture.cpu(), problem.clip.size)
     else:
         problem.picture = view.picture = None
         prefer(view, {"background": colour.cpu()}, 4, 0.0)
-
-
-def _at_full_size(problem: Problem, picture: Tensor) -> Tensor:
-    return resized(picture, problem.clip.size) if problem.picture is None else problem.picture

@@ -9,7 +9,8 @@ from torch import Tensor
 from difffx.core.relaxed import Soft
 from difffx.core.vec import Vec
 from difffx.effects.dissolve import Dissolve, field, ramp
-from difffx.effects.effect import Effect, render
+from difffx.effects.drawing import render
+from difffx.effects.effect import Effect
 from difffx.fitting.evolve import evolve
 from difffx.fitting.footage import CELL, Footage
 from difffx.fitting.problem import Problem, Values, View

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from difffx.core.vec import Vec
-from difffx.effects.effect import describe
+from difffx.effects.drawing import describe
 from difffx.fitting.evolve import Candidates
 from difffx.fitting.problem import View
 from difffx.render import scene

@@ -55,7 +55,8 @@ def run_fragment(fragment: FragmentFunction, pixel: Pixel, values: Values, soft:
     return Kept(as_rgba(colour, 1.0), kept)
 
 
-@dataclass(frozen=True)
+# These are hashed to find their kernels. They are not frozen because torch 2.11 could not compile them if they were.
+@dataclass(unsafe_hash=True)
 class Shading:
     """A fragment function, with the settings that change the code around it."""
 
@@ -73,7 +74,7 @@ class Shading:
         return Vec(colour.rgb * alpha, alpha)
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Sampling:
     wrap: Wrap
     mipmaps: bool
@@ -88,7 +89,7 @@ class Sampling:
         return sample(texture, place * texels + offset * texture.size, self.wrap, level)
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class ShadeSurface:
     sampling: Sampling
     shading: Shading
@@ -98,7 +99,7 @@ class ShadeSurface:
         return self.shading(inputs, main, noise, uv)
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class SampleQuad:
     """One texture across a quad. It is a pass of its own because all frames usually share it."""
 
@@ -109,7 +110,7 @@ class SampleQuad:
         return self.sampling(inputs, self.name, *_on_quad(inputs), Vec(1.0, 0.0), Vec(0.0, 1.0))
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class ShadeQuad:
     shading: Shading
     border: str | None  # "hard" or "soft", or None where the quad fills the frame
@@ -131,7 +132,7 @@ def surface_colour(inputs: Inputs) -> Vec:
     return inputs["_colour"]
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class SquaredError:
     """Against the image "_target": premultiplied RGBA, or RGB where the colour lies over "_background"."""
 

@@ -1,0 +1,60 @@
+"""The layers hold, and the docs' examples run."""
+
+import ast
+import doctest
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+import difffx
+from difffx.core import curve, keys
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Each may import itself and those before it.
+LAYERS = ["errors", "core", "render", "effects", "functional", "fitting", "files", "report", "unity", "result", "cli"]
+
+
+def test_imports_point_one_way():
+    checked = 0
+    for path in (ROOT / "difffx").rglob("*.py"):
+        layer = path.relative_to(ROOT / "difffx").parts[0].removesuffix(".py")
+        if layer.startswith("__"):
+            continue
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            modules += [node.module] if isinstance(node, ast.ImportFrom) else []
+            for package, _, rest in (module.partition(".") for module in modules):
+                if package == "difffx":
+                    checked += 1
+                    imported = rest.partition(".")[0] or "cli"  # the public namespace reaches every layer
+                    assert LAYERS.index(imported) <= LAYERS.index(layer), f"{path} imports {imported}"
+    assert checked > 100
+
+
+def test_every_public_name_exists_and_is_in_the_reference():
+    reference = (ROOT / "docs" / "api.md").read_text()
+    for name in difffx.__all__:
+        assert getattr(difffx, name) is not None
+        assert re.search(rf"`(difffx\.)?{name}\b", reference), name
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_pages(page, tmp_path, monkeypatch):
+    text = page.read_text()
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    for folder in ("data", "examples"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "docs"}
+    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(compile(block, page.name, "exec"), namespace)
+
+
+@pytest.mark.parametrize("module", [curve, keys])
+def test_docstring_examples(module):
+    failed, attempted = doctest.testmod(module)
+    assert attempted and not failed
