@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from difffx.fitting.evolve import climb
-from difffx.fitting.problem import resized
+from difffx.fitting.smoothing import resized
 
 CONVINCING = 0.8  # a correlation that chance does not reach
 

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from difffx.fitting.least_squares import prefer, robust_loss
-from difffx.fitting.problem import Problem, pooled, resized, to_float
+from difffx.fitting.problem import Problem, to_float
+from difffx.fitting.smoothing import pooled, resized
 
 
 def commonest_colour(pixels: Tensor, within: float = 0.08) -> tuple[Tensor, float]:

@@ -5,8 +5,9 @@ import itertools
 import torch
 
 from difffx.fitting.outcome import Estimates
-from difffx.fitting.problem import Problem, pooled
+from difffx.fitting.problem import Problem
 from difffx.fitting.reprojection import foreground
+from difffx.fitting.smoothing import pooled
 from difffx.fitting.verdict import Measures, psnr
 
 _LOOSE_SHARE = 0.05

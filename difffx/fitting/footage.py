@@ -9,7 +9,8 @@ from scipy.sparse import csgraph
 from torch import Tensor
 
 from difffx.fitting.backdrop import commonest_colour
-from difffx.fitting.problem import pooled, to_float
+from difffx.fitting.problem import to_float
+from difffx.fitting.smoothing import pooled
 
 # Frames are averaged over cells of this side first, which takes out most of the dither.
 CELL = 2

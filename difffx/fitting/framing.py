@@ -12,7 +12,8 @@ from torch import Tensor
 from difffx.effects.effect import Effect
 from difffx.fitting.clip import Clip, Frames
 from difffx.fitting.footage import CELL, SAME, Footage, bridged, changing_pixels, distance, smoothed
-from difffx.fitting.problem import lattice_step, pooled
+from difffx.fitting.problem import lattice_step
+from difffx.fitting.smoothing import pooled
 
 # A rest is a run of frames whose progress is near an end, if one of them is all but at it.
 _AT_REST, _AT_END = 0.02, 0.002

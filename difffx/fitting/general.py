@@ -14,7 +14,7 @@ from difffx.fitting.least_squares import Stage, prefer, refine, robust_loss
 from difffx.fitting.problem import Problem, View
 from difffx.fitting.scan import scan
 from difffx.fitting.searches import busy_frames, search_fragments, search_placement, search_start, search_vertices
-from difffx.fitting.verdict import FOLLOWED, Measures, measure
+from difffx.fitting.verdict import Measures, measure
 
 # Each attempt is a search this many times the size of the first. A fit that explains the clip ends them.
 _EFFORTS = (1, 4, 8)
@@ -32,10 +32,11 @@ def fit_any(problem: Problem) -> None:
     for effort, rect in itertools.product(_EFFORTS, _viewports(problem)):
         attempt = problem.branch()
         attempt.values["rect"] = rect
-        attempts.append((_attempt(attempt, effort).explained, attempt))
-        if max(explained for explained, _ in attempts) > (_EXPLAINED_ENOUGH if effort == 1 else FOLLOWED):
+        attempts.append((_attempt(attempt, effort), attempt))
+        measures, best = max(attempts, key=lambda pair: pair[0].explained)
+        if measures.explained > (_EXPLAINED_ENOUGH if effort == 1 else measures.needed):
             break
-    problem.adopt(max(attempts, key=lambda pair: pair[0])[1])
+    problem.adopt(best)
 
 
 def _viewports(problem: Problem) -> list[Tensor]:

@@ -37,7 +37,7 @@ class Progress(NamedTuple):
     loss: float
 
 
-@dataclass
+@dataclass(repr=False)
 class Outcome:
     """`effect` is the fitted copy of the effect; `frames`, `crop` (x, y, w, h) and `times` are what it was fitted to.
 
@@ -62,10 +62,13 @@ class Outcome:
     uncertainty: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     undetermined: list[str] = field(default_factory=list)
-    history: list[Progress] = field(default_factory=list, repr=False)
+    history: list[Progress] = field(default_factory=list)
     stopped: str = ""
     command: str = ""
-    clip: Clip | None = field(default=None, repr=False)
+    clip: Clip | None = None
+
+    def __repr__(self) -> str:
+        return f"<{type(self.effect).__name__} fitted to {len(self.frames)} frames: {self.verdict}. {self.cause}>"
 
     @property
     def size(self) -> tuple[int, int]:

@@ -8,13 +8,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from difffx.core.curve import Curve
 from difffx.effects.effect import Effect
 from difffx.effects.parameters import Param
 from difffx.fitting.clip import Clip
 from difffx.fitting.outcome import Progress
+from difffx.fitting.smoothing import pooled
 from difffx.render.colour import over, premultiply
 
 Values = dict[str, Tensor]
@@ -35,18 +35,6 @@ def lattice_step(pixels: float, budget: float) -> int:
 def to_float(frames: Tensor) -> Tensor:
     """A clip's bytes as premultiplied floats."""
     return premultiply(frames.float().div_(255))
-
-
-def pooled(images: Tensor, cell: int) -> Tensor:
-    """The means of cells of `cell` by `cell` pixels, which dither and ringing barely move."""
-    cell = min(cell, *images.shape[-2:])
-    if cell == 1:
-        return images
-    height, width = (side // cell * cell for side in images.shape[-2:])
-    rows = images[..., 0:height:cell, :width].clone()
-    for row in range(1, cell):
-        rows += images[..., row:height:cell, :width]
-    return sum((rows[..., column::cell] for column in range(1, cell)), rows[..., ::cell]) * (1 / cell**2)
 
 
 @dataclass
@@ -210,7 +198,3 @@ class View:
         keywords, background = self.keywords(changes, softness)
         effect = self.problem.effect
         return effect.mse(target=self.target, background=background, weight=self.weight, **options, **keywords)
-
-
-def resized(image: Tensor, size: Sequence[int]) -> Tensor:
-    return F.interpolate(image[None], tuple(size), mode="bilinear", antialias=True)[0]

@@ -9,7 +9,8 @@ from torch.nn import functional as F
 from difffx.fitting.descent import descend
 from difffx.fitting.footage import SAME, Footage, distance
 from difffx.fitting.layout import on_quad
-from difffx.fitting.problem import Problem, View, resized, to_float
+from difffx.fitting.problem import Problem, View, to_float
+from difffx.fitting.smoothing import resized
 from difffx.render.colour import unpremultiply
 
 _MOST_LEVELS = 16

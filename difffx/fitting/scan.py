@@ -7,27 +7,28 @@ from torch import Tensor
 
 from difffx.fitting.outcome import Estimates
 from difffx.fitting.problem import Problem, View
+from difffx.fitting.smoothing import blurred
 
 _FRAME_PIXELS = 2**18
 _GRID = 33  # values across the range: an edge thinner than their spacing needs a present value near it
 # A value fits as well as the best while its error is within this share of the best's, plus what rounding to 8 bits
 # can add where it pushes many pixels the same way.
-_EQUAL_SHARE = 0.01
+_EQUAL_SHARE, _EQUAL_SHARE_IF_LOSSY = 0.01, 0.06
 _ROUNDING = 0.25 * (0.5 / 255) ** 2
 _DETERMINED_SHARE = 0.01
-_CELL = 3
+_FAINTEST = 0.5  # the share of a speck's contrast that compression may leave
 
 
 def scan(problem: Problem, name: str, halvings: int = 8, *, lossy: bool = False) -> Estimates:
     """Set `name` in every frame to its global optimum, with all else held.
 
-    Compression smears small specks until erasing them is the lesser error, so a `lossy` clip is looked at again
-    through a blur, which keeps their mass.
+    Compression smears and fades small specks until erasing them is the lesser error, so a `lossy` clip is looked at
+    again through a blur, with each frame's contrast free to fall.
     """
     param = problem.params[name]
     found = [_scan(view, name, halvings, lossy) for view in problem.chunks(_FRAME_PIXELS)]
     best, low, high = (torch.cat(column) for column in zip(*found))
-    determined = high - low < _DETERMINED_SHARE * param.span
+    determined = high - low < _DETERMINED_SHARE * (2 if lossy else 1) * param.span
     # Where only one side is bounded, a little past that bound is where an artist would have put the value.
     margin = 0.05 * param.span
     best = torch.where(high - low < param.span / (_GRID - 1), (low + high) / 2, best)
@@ -45,26 +46,36 @@ def _scan(view: View, name: str, halvings: int, lossy: bool) -> Tensor:
     grid = torch.linspace(*bounds, _GRID)[:, None].expand(-1, len(view.positions))
     around = torch.stack([present.roll(1), present, present.roll(-1), (present.roll(1) + present.roll(-1)) / 2])
     tried = torch.cat([grid, around[:, view.positions]])
-    sharp = _bisect(lambda row: view.error({name: row}, per_frame=True), tried, spacing, halvings, bounds)
+    sharp = _bisect(lambda row: view.error({name: row}, per_frame=True), tried, spacing, halvings, bounds, _EQUAL_SHARE)
     if not lossy:
         return sharp
 
-    def blurred_error(row: Tensor) -> Tensor:
-        return view.residual({name: row}, cell=_CELL).square_().mean((1, 2, 3))
+    behind = view.keywords({}, 0)[1]
+    seen = blurred(view.target if behind is None else view.target - behind).flatten(1)
 
-    nearby = (sharp[0] + spacing / 4 * torch.arange(-2, 3)[:, None]).clamp(*bounds)
-    blurred = _bisect(blurred_error, nearby, spacing / 4, 4, bounds)
-    return torch.where(sharp[2] - sharp[1] < spacing, blurred, sharp)
+    def blurred_error(row: Tensor) -> Tensor:
+        drawn = seen + blurred(view.residual({name: row})).flatten(1)
+        strength = ((drawn * seen).sum(1) / drawn.square().sum(1).clamp_min(1e-12)).clamp(_FAINTEST, 1)
+        return (drawn * strength[:, None] - seen).square_().mean(1)
+
+    nearby = (sharp[0] + spacing / 4 * torch.arange(-4, 5)[:, None]).clamp(*bounds)
+    again = _bisect(blurred_error, nearby, spacing / 4, 3, bounds, _EQUAL_SHARE_IF_LOSSY)
+    return torch.where((sharp[1] > param.low) & (sharp[2] < param.high), again, sharp)
 
 
 def _bisect(
-    error: Callable[[Tensor], Tensor], tried: Tensor, spacing: float, halvings: int, bounds: tuple[float, float]
+    error: Callable[[Tensor], Tensor],
+    tried: Tensor,
+    spacing: float,
+    halvings: int,
+    bounds: tuple[float, float],
+    share: float,
 ) -> Tensor:
     """From a grid of values for each frame, close in on the best one and on both ends of those that fit as well."""
     errors = torch.stack([error(row).cpu() for row in tried])
     while True:
         least, best = errors.min(0)
-        equal = errors <= least * (1 + _EQUAL_SHARE) + _ROUNDING
+        equal = errors <= least * (1 + share) + _ROUNDING
         low, high = torch.where(equal, tried, torch.inf).amin(0), torch.where(equal, tried, -torch.inf).amax(0)
         best = tried.gather(0, best[None])[0]
         if halvings == 0:

@@ -10,9 +10,10 @@ from difffx.fitting.edge import STOPS, guess_edge, guess_sweep
 from difffx.fitting.footage import CELL, Footage, changing_pixels, smoothed
 from difffx.fitting.layout import place_noise, place_sprite
 from difffx.fitting.least_squares import Stage, prefer, refine, robust_loss
-from difffx.fitting.problem import Problem, pooled
+from difffx.fitting.problem import Problem
 from difffx.fitting.recovery import recover_main, recover_mask, refine_textures, still_image
 from difffx.fitting.scan import scan
+from difffx.fitting.smoothing import pooled
 from difffx.fitting.verdict import measure
 
 _EDGE = (*STOPS, "stop1", "stop2", "edge_width")

@@ -1,21 +1,20 @@
 """How well the exact render explains the clip, judged against the clip's own noise."""
 
-import functools
 import itertools
 import math
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
 from torch.nn import functional as F
 
 from difffx.fitting.outcome import Verdict
 from difffx.fitting.problem import Problem
+from difffx.fitting.smoothing import blurred
 
 # The share of the clip's changing pattern that a fit must explain to be following the effect.
-FOLLOWED = 0.65
+# Where vertices move, the outline alone explains much, even with every thread in the wrong place.
+_FOLLOWED, _FOLLOWED_IN_MOTION = 0.65, 0.85
 
-_BLUR = 1.5  # pixels: enough to remove dither
 _STILL = 0.04  # a blurred pixel that changes less than this between frames shows only noise
 _ROUNDING = (1 / 255) ** 2 / 12
 
@@ -33,6 +32,7 @@ class Measures(NamedTuple):
     pattern: float
     floor: float
     changing_share: float
+    needed: float
 
     @property
     def explained(self) -> float:
@@ -54,7 +54,7 @@ class Measures(NamedTuple):
 
     @property
     def verdict(self) -> Verdict:
-        if self.is_still or self.explained < FOLLOWED:
+        if self.is_still or self.explained < self.needed:
             return "poor"
         return "good" if self.at_noise_floor else "approximate"
 
@@ -71,12 +71,12 @@ def psnr(mse: float) -> float:
 def measure(problem: Problem, quick: bool = False) -> Measures:
     """Over all frames, or `quick`ly over a few."""
     views = [problem.view(problem.spread(8), 2**19)] if quick else problem.chunks()
-    errors, blurred, targets = [], [], []
+    errors, blurred_errors, targets = [], [], []
     for view in views:
         residual = view.residual()
         errors += (torch.linalg.vector_norm(residual.flatten(1), dim=1).square() / residual[0].numel()).tolist()
-        blurred.append(_blur(residual).square().mean((1, 2, 3)))
-        targets.append(_blur(view.target if view.weight is None else view.target * view.weight))
+        blurred_errors.append(blurred(residual).square().mean((1, 2, 3)))
+        targets.append(blurred(view.target if view.weight is None else view.target * view.weight))
     frames = torch.cat(targets)
     changing_share = float(((frames.amax(0) - frames.amin(0)).amax(0) > 2 * _STILL).float().mean())
     noise = []
@@ -88,20 +88,14 @@ def measure(problem: Problem, quick: bool = False) -> Measures:
     varying = (frames - (frames.mean(0) if len(frames) > 1 else frames.mean((2, 3), keepdim=True))).flatten(1)
     energies = torch.linalg.eigvalsh((varying @ varying.T).double()) / varying.numel()
     pattern = energies[:-1].sum() if len(frames) > 2 else energies.sum()
+    needed = _FOLLOWED_IN_MOTION if problem.effect.moves_vertices() else _FOLLOWED
     floor = max(sum(noise) / max(len(noise), 1), _ROUNDING)
     return Measures(
-        errors, float(torch.cat(blurred).mean()), float(energies.sum()), float(pattern), floor, changing_share
+        errors,
+        float(torch.cat(blurred_errors).mean()),
+        float(energies.sum()),
+        float(pattern),
+        floor,
+        changing_share,
+        needed,
     )
-
-
-def _blur(images: Tensor) -> Tensor:
-    """A Gaussian blur at every second row and column, which is all that it leaves room for."""
-    rows, columns = (_blur_matrix(side).to(images.device) for side in images.shape[-2:])
-    return rows @ (images @ columns.T)
-
-
-@functools.lru_cache(maxsize=16)
-def _blur_matrix(side: int) -> Tensor:
-    offsets = torch.arange(side) - (torch.arange(0, side, 2)[:, None] + 0.5)
-    weights = torch.exp(-0.5 * (offsets / _BLUR).square()) * (offsets.abs() < 4 * _BLUR)
-    return weights / weights.sum(1, keepdim=True)

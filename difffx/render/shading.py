@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, dataclass_transform
 
 import torch
 
@@ -11,6 +11,8 @@ from difffx.core.vec import Value, Vec, dot
 from difffx.errors import InputError
 from difffx.render.job import Inputs
 from difffx.render.texture import Texture, Wrap, as_rgba, mip_level, sample
+
+_Class = TypeVar("_Class")
 
 
 class Values:
@@ -55,8 +57,15 @@ def run_fragment(fragment: FragmentFunction, pixel: Pixel, values: Values, soft:
     return Kept(as_rgba(colour, 1.0), kept)
 
 
-# These are hashed to find their kernels. They are not frozen because torch 2.11 could not compile them if they were.
-@dataclass(unsafe_hash=True)
+@dataclass_transform(frozen_default=True)
+def _by_value(kind: type[_Class]) -> type[_Class]:
+    """Functions that compute the same compare equal, and so share a kernel."""
+    # Torch 2.11's compiler hashes a callable before it has its fields, which a dataclass's own hash cannot survive.
+    kind.__hash__ = lambda self: hash((kind, *vars(self).values()))  # type: ignore[method-assign, assignment, misc]
+    return dataclass(frozen=True)(kind)
+
+
+@_by_value
 class Shading:
     """A fragment function, with the settings that change the code around it."""
 
@@ -74,7 +83,7 @@ class Shading:
         return Vec(colour.rgb * alpha, alpha)
 
 
-@dataclass(unsafe_hash=True)
+@_by_value
 class Sampling:
     wrap: Wrap
     mipmaps: bool
@@ -89,7 +98,7 @@ class Sampling:
         return sample(texture, place * texels + offset * texture.size, self.wrap, level)
 
 
-@dataclass(unsafe_hash=True)
+@_by_value
 class ShadeSurface:
     sampling: Sampling
     shading: Shading
@@ -99,7 +108,7 @@ class ShadeSurface:
         return self.shading(inputs, main, noise, uv)
 
 
-@dataclass(unsafe_hash=True)
+@_by_value
 class SampleQuad:
     """One texture across a quad. It is a pass of its own because all frames usually share it."""
 
@@ -110,7 +119,7 @@ class SampleQuad:
         return self.sampling(inputs, self.name, *_on_quad(inputs), Vec(1.0, 0.0), Vec(0.0, 1.0))
 
 
-@dataclass(unsafe_hash=True)
+@_by_value
 class ShadeQuad:
     shading: Shading
     border: str | None  # "hard" or "soft", or None where the quad fills the frame
@@ -132,7 +141,7 @@ def surface_colour(inputs: Inputs) -> Vec:
     return inputs["_colour"]
 
 
-@dataclass(unsafe_hash=True)
+@_by_value
 class SquaredError:
     """Against the image "_target": premultiplied RGBA, or RGB where the colour lies over "_background"."""
 

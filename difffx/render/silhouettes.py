@@ -11,12 +11,12 @@ from difffx.render.visibility import expand_ranges, stacks
 
 
 class Crossings(NamedTuple):
-    """One entry for each place where a silhouette crosses a row of pixels, if it is `steep`, or else a column."""
+    """One entry for each place where a silhouette crosses a row of pixels, or a column."""
 
     outside: Tensor  # the pixel just off the surface, in the flattened frames
     first: Tensor  # the edge's vertices
     second: Tensor
-    steep: Tensor
+    in_row: Tensor
     inward: Tensor  # 1 or -1: which way the surface lies along the row or column
     sheets: Tensor  # how many end here: 1 at a border, 2 at a fold
     earlier: Tensor  # another crossing between this one and the outside pixel, or -1
@@ -33,25 +33,27 @@ def find_crossings(
     """
     triangles, count = set_up(screen, faces, height, width, near, cull), screen.shape[1]
     x, y, w, nearness = (c.flatten() for c in snap(screen, near).unbind(-1))
-    ends, steep, sides = _silhouette_edges(triangles, faces, x, y, w)
-    along, across = (torch.where(steep, p[ends], q[ends]) / SUBPIXELS for p, q in ((y, x), (x, y)))
-    first_line, last_line = along.sort(0).values.ceil().clamp_min(0).minimum(torch.where(steep, height, width)).long()
+    ends, in_row, sides = _silhouette_edges(triangles, faces, x, y, w)
+    along, across = (torch.where(in_row, p[ends], q[ends]) / SUBPIXELS for p, q in ((y, x), (x, y)))
+    first_line, last_line = along.sort(0).values.ceil().clamp_min(0).minimum(torch.where(in_row, height, width)).long()
     line, edge = expand_ranges(first_line, last_line)
-    ends, steep, sides, along, across = (part[..., edge] for part in (ends, steep, sides, along, across))
+    ends, in_row, sides, along, across = (part[..., edge] for part in (ends, in_row, sides, along, across))
     place = across[0] + (line - along[0]) * (across[1] - across[0]) / (along[1] - along[0])
     outside = place.ceil().long() - (sides > 0).long()
-    row, column = torch.where(steep, line, outside), torch.where(steep, outside, line)
+    row, column = torch.where(in_row, line, outside), torch.where(in_row, outside, line)
     pixel = (ends[0] // count * height + row) * width + column
 
-    gap = 4 * pixel + 2 * steep + (sides > 0)
+    gap = 4 * pixel + 2 * in_row + (sides > 0)
     seen = ((row >= 0) & (row < height) & (column >= 0) & (column < width)).nonzero()[:, 0]
     seen = seen[(gap + 0.5 * (place - outside).abs())[seen].argsort(stable=True)]
     nearness = nearness[ends[0]].lerp(nearness[ends[1]], (line - along[0]) / (along[1] - along[0]))
-    pixel, ends, steep, sides, gap, nearness = (part[..., seen] for part in (pixel, ends, steep, sides, gap, nearness))
+    pixel, ends, in_row, sides, gap, nearness = (
+        part[..., seen] for part in (pixel, ends, in_row, sides, gap, nearness)
+    )
     earlier = torch.where(gap == gap.roll(1), torch.arange(len(gap), device=gap.device) - 1, -1)
     is_nearer = (nearness.roll(1) > nearness).long()
     crossings = Crossings(
-        pixel, ends[0] % count, ends[1] % count, steep.long(), sides.sign(), sides.abs(), earlier, is_nearer
+        pixel, ends[0] % count, ends[1] % count, in_row.long(), sides.sign(), sides.abs(), earlier, is_nearer
     )
     found = stacks(triangles, height, width, near, far, at=pixel)
     return (
@@ -65,7 +67,7 @@ def find_crossings(
 
 
 def _silhouette_edges(triangles: Triangles, faces: Tensor, x: Tensor, y: Tensor, w: Tensor) -> tuple[Tensor, ...]:
-    """Their `(2, N)` vertices in the flattened frames, whether they are steep, and their sheets, signed by side.
+    """Each once for rows and once for columns: its `(2, N)` vertices, which of the two, and its sheets, signed by side.
 
     Edges are welded by where they land, so a uv seam is no silhouette. Triangles on opposite sides of an edge
     cancel, which leaves borders and folds.
@@ -75,14 +77,13 @@ def _silhouette_edges(triangles: Triangles, faces: Tensor, x: Tensor, y: Tensor,
     frame, drawn = (triangles.bounds[..., 2:].sum(-1) > 0).nonzero().T
     ends = torch.stack([(faces[drawn].roll(-shift, 1) + frame[:, None] * count).flatten() for shift in (1, 2)])
     a, b, _ = triangles.planes[frame, drawn, :3].flatten(0, 1).T
-    steep = a.abs() >= b.abs()
     spot = _ranks(_ranks((x.long() << 32) + y.long()) * frames + torch.arange(len(x), device=x.device) // count)
     edge = _ranks(spot[ends].amin(0) * len(x) + spot[ends].amax(0))
-    sides = torch.zeros_like(edge).index_add(0, edge, torch.where(steep, a, b).sign().long())
+    sides = edge.new_zeros(2, len(edge)).index_add(1, edge, torch.stack([b, a]).sign().long())
     one_of_each = torch.zeros_like(edge).scatter_reduce(0, edge, torch.arange(len(edge), device=x.device), "amax")
-    chosen = one_of_each[sides != 0]
-    chosen = chosen[(w[ends[:, chosen]] == 1).all(0)]  # an edge that crosses the near plane stays hard
-    return ends[:, chosen], steep[chosen], sides[edge[chosen]]
+    unclipped = (w[ends[:, one_of_each]] == 1).all(0)  # an edge that crosses the near plane stays hard
+    in_row, chosen = ((sides != 0) & unclipped).nonzero().T
+    return ends[:, one_of_each[chosen]], in_row > 0, sides[in_row, chosen]
 
 
 def _ranks(keys: Tensor) -> Tensor:

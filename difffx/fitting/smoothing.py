@@ -1,0 +1,39 @@
+"""Images with their finest detail averaged away, and with it dither and ringing."""
+
+import functools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+_BLUR = 1.5  # pixels: enough to remove dither
+
+
+def pooled(images: Tensor, cell: int) -> Tensor:
+    """The means of cells of `cell` by `cell` pixels."""
+    cell = min(cell, *images.shape[-2:])
+    if cell == 1:
+        return images
+    height, width = (side // cell * cell for side in images.shape[-2:])
+    rows = images[..., 0:height:cell, :width].clone()
+    for row in range(1, cell):
+        rows += images[..., row:height:cell, :width]
+    return sum((rows[..., column::cell] for column in range(1, cell)), rows[..., ::cell]) * (1 / cell**2)
+
+
+def resized(image: Tensor, size: Sequence[int]) -> Tensor:
+    return F.interpolate(image[None], tuple(size), mode="bilinear", antialias=True)[0]
+
+
+def blurred(images: Tensor) -> Tensor:
+    """A Gaussian blur at every second row and column, which is all that it leaves room for."""
+    rows, columns = (_blur_matrix(side).to(images.device) for side in images.shape[-2:])
+    return rows @ (images @ columns.T)
+
+
+@functools.lru_cache(maxsize=16)
+def _blur_matrix(side: int) -> Tensor:
+    offsets = torch.arange(side) - (torch.arange(0, side, 2)[:, None] + 0.5)
+    weights = torch.exp(-0.5 * (offsets / _BLUR).square()) * (offsets.abs() < 4 * _BLUR)
+    return weights / weights.sum(1, keepdim=True)
