@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its work only when it runs, so that `--help` is instant."""
 
+import gc
 import os
 import shlex
 import sys
@@ -139,4 +140,8 @@ def execute(arguments: list[str]) -> int:
 def main() -> None:
     # Torch's idle threads would otherwise spin on the cores that the kernels need.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    sys.exit(execute(sys.argv[1:]))
+    # The collector would walk all of torch's objects many times while they load, and again at exit.
+    gc.set_threshold(50_000)
+    status = execute(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

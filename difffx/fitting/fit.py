@@ -7,17 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from difffx.effects.burn import Burn
+from difffx.effects.dissolve import Dissolve
 from difffx.effects.effect import Effect
 from difffx.fitting.clip import Clip, Frames
 from difffx.fitting.conclusion import conclude
 from difffx.fitting.descent import Loss, MakeOptimizer, descend
-from difffx.fitting.framing import find_effect
 from difffx.fitting.general import fit_any
 from difffx.fitting.outcome import Estimates, Outcome
 from difffx.fitting.problem import Problem
 from difffx.fitting.request import cropped, held_values, prepared, searched_ranges, weight_of
 from difffx.fitting.scan import scan
-from difffx.fitting.vanishing import fit_vanishing, vanishes
 from difffx.fitting.verdict import measure
 
 _TEXTURE_RATE, _VERTEX_RATE = 0.03, 0.002
@@ -57,7 +57,13 @@ def fit(
     params, weight = searched_ranges(effect, ranges), weight_of(ignore, clip)
     held, picture = held_values(fix, clip)
     notes: list[str] = []
-    if vanishes(effect):
+    solve = fit_any
+    if effect.mesh is None and type(effect).fragment in (Burn.fragment, Dissolve.fragment):
+        # Only these need SciPy, whose import takes half as long as a whole fit of a Web.
+        from difffx.fitting.framing import find_effect
+        from difffx.fitting.vanishing import fit_vanishing
+
+        solve = fit_vanishing
         report("looking for the effect")
         frames, crop, notes = find_effect(effect, clip, frames, crop, weight)
     chosen = clip.select(frames, crop)
@@ -67,7 +73,7 @@ def fit(
     )
     problem.values |= held
 
-    (fit_vanishing if vanishes(effect) else fit_any)(problem)
+    solve(problem)
     lossy = bool(problem.animated) and measure(problem, quick=True).is_lossy
     estimates = {name: scan(problem, name, 5 if lossy else 8, lossy=lossy) for name in problem.animated}
     trained: dict[Tensor, float] = {

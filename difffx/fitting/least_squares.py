@@ -36,7 +36,7 @@ def refine(view: View, names: Sequence[str], stage: Stage) -> float:
     label = f"Levenberg-Marquardt, softness {stage.softness:g}, cells of {stage.cell * view.step} px"
     residual = view.residual({}, stage.softness, stage.cell)
     loss, damping = float(robust_loss(residual)), 1e-3
-    if not names:
+    if not names or (loss < _NEGLIGIBLE and set(names) <= problem.uncertainty.keys()):
         return loss
     problem.record(label, loss)
     problem.stopped = f"it reached the limit of {stage.iterations} iterations"

@@ -6,9 +6,7 @@ parameters, every one of them lands on that frame's foreground.
 
 from collections.abc import Callable
 
-import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -64,14 +62,15 @@ def _described(view: View, changes: Candidates) -> scene.Scene:
 
 def _signed_distances(view: View) -> Tensor:
     """With a border for the points that leave the frame, which cost what a point typically does."""
-    farthest = max(_FARTHEST * view.size[0], 2.0)
-    inside = foreground(view)
-    outside = np.stack([ndimage.distance_transform_cdt(~frame) for frame in inside.cpu().numpy()])
-    distances = (
-        torch.from_numpy(np.where(outside < 0, farthest, outside)).to(view.target).clamp_max(farthest) / farthest
-    )
+    farthest = max(round(_FARTHEST * view.size[0]), 2)
+    near = foreground(view)
     # Within a thread, the middle is a little better than the rim.
-    distances -= 0.25 * F.avg_pool2d(inside.float(), 3, 1, 1)
+    distances = -0.25 * F.avg_pool2d(near.float(), 3, 1, 1)
+    for _ in range(farthest):
+        distances += ~near / farthest
+        grown = F.pad(near, (1, 1, 1, 1))
+        grown = grown[:, :-2] | grown[:, 1:-1] | grown[:, 2:]
+        near = grown[..., :-2] | grown[..., 1:-1] | grown[..., 2:]
     if view.weight is not None:
         distances = torch.where(view.weight > 0, distances, 0.3)
     return F.pad(distances, (1, 1, 1, 1), value=0.3)

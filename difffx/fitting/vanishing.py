@@ -2,9 +2,8 @@
 
 import torch
 
-from difffx.effects.burn import Burn
 from difffx.effects.dissolve import Dissolve
-from difffx.effects.effect import QUAD_PLACEMENT, Effect
+from difffx.effects.effect import QUAD_PLACEMENT
 from difffx.fitting.backdrop import refit_background
 from difffx.fitting.edge import STOPS, guess_edge, guess_sweep
 from difffx.fitting.footage import CELL, Footage, changing_pixels, smoothed
@@ -19,10 +18,6 @@ from difffx.fitting.verdict import measure
 _EDGE = (*STOPS, "stop1", "stop2", "edge_width")
 # How many times worse the fit must be without each. The anti-aliasing of a hard cut can pass for a feather.
 _NEEDED_GAIN = {"feather": 2.5, "edge_width": 1.5}
-
-
-def vanishes(effect: Effect) -> bool:
-    return effect.mesh is None and type(effect).fragment in (Burn.fragment, Dissolve.fragment)
 
 
 def fit_vanishing(problem: Problem) -> None:
