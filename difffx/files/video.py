@@ -46,8 +46,13 @@ class Video:
     def decode(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
         reformatter = VideoReformatter()  # follows each frame's colour matrix and range
         for index, frame in zip(indices, self._frames(indices)):
-            rgb = reformatter.reformat(frame, format="rgba" if self.channels == 4 else "rgb24", interpolation=ACCURATE)
-            pixels = np.rot90(rgb.to_ndarray(), self.turns)
+            # A clip stores planes, and FFmpeg writes them much faster than NumPy could pull them apart.
+            rgb = reformatter.reformat(frame, format="gbrap" if self.channels == 4 else "gbrp", interpolation=ACCURATE)
+            green, blue, red, *alpha = (
+                np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: rgb.height, : rgb.width]
+                for plane in rgb.planes
+            )
+            pixels = np.rot90(np.stack([red, green, blue, *alpha]).transpose(1, 2, 0), self.turns)
             if pixels.shape[:2] != self.size:
                 raise InputError(f"{self.name}: the size changes at frame {index}, to {frame.width} x {frame.height}")
             yield pixels

@@ -17,7 +17,7 @@ from difffx.fitting.general import fit_any
 from difffx.fitting.outcome import Estimates, Outcome
 from difffx.fitting.problem import Problem
 from difffx.fitting.request import cropped, held_values, prepared, searched_ranges, weight_of
-from difffx.fitting.scan import scan
+from difffx.fitting.scan import final_scan
 from difffx.fitting.verdict import measure
 
 _TEXTURE_RATE, _VERTEX_RATE = 0.03, 0.002
@@ -74,8 +74,7 @@ def fit(
     problem.values |= held
 
     solve(problem)
-    lossy = bool(problem.animated) and measure(problem, quick=True).is_lossy
-    estimates = {name: scan(problem, name, 5 if lossy else 8, lossy=lossy) for name in problem.animated}
+    estimates = final_scan(problem, lossy=bool(problem.animated) and measure(problem, quick=True).is_lossy)
     trained: dict[Tensor, float] = {
         tensor: _VERTEX_RATE if name.startswith("mesh") else _TEXTURE_RATE
         for name, tensor in problem.effect.named_parameters(recurse=False)

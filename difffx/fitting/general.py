@@ -86,8 +86,7 @@ def _polish(problem: Problem, names: Sequence[str], view: View, stages: Sequence
     if set(names) - set(problem.animated):
         for stage in stages:
             refine(view, names, stage)
-        for name in problem.animated:
-            scan(problem, name, halvings=6)
+        scan(problem)
 
 
 def _choose_filtering(view: View) -> None:

@@ -123,10 +123,10 @@ class Problem:
         count = min(max(round(pixels / each), 4), 16)
         return View(self, self.spread(count, among), lattice_step(count * each, 2.5 * pixels))
 
-    def chunks(self, frame_pixels: float = math.inf) -> Iterable["View"]:
-        """Views that cover all frames, a few million pixels at a time."""
+    def chunks(self, frame_pixels: float = math.inf, pixels: int = 2**22) -> Iterable["View"]:
+        """Views that cover all frames, each thinned to `frame_pixels`, about `pixels` at a time."""
         thinning = lattice_step(self.frames[0, 0].numel(), frame_pixels)
-        count, total = max(1, 2**22 * thinning**2 // self.frames[0, 0].numel()), len(self.times)
+        count, total = max(1, pixels * thinning**2 // self.frames[0, 0].numel()), len(self.times)
         return (View(self, list(range(first, min(first + count, total))), thinning) for first in range(0, total, count))
 
 

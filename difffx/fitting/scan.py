@@ -1,6 +1,6 @@
 """The best value of an animated parameter in each frame, over its whole range, and how well the frame pins it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
@@ -19,14 +19,26 @@ _DETERMINED_SHARE = 0.01
 _FAINTEST = 0.5  # the share of a speck's contrast that compression may leave
 
 
-def scan(problem: Problem, name: str, halvings: int = 8, *, lossy: bool = False) -> Estimates:
-    """Set `name` in every frame to its global optimum, with all else held.
+def scan(problem: Problem, halvings: int = 6) -> None:
+    """Set every animated value in every frame to its global optimum, with all else held. Long clips are thinned."""
+    for name in problem.animated:
+        _estimate(problem, name, problem.chunks(min(_FRAME_PIXELS, 2**22 / len(problem.times))), halvings, lossy=False)
+
+
+def final_scan(problem: Problem, *, lossy: bool) -> dict[str, Estimates]:
+    """`scan` as precisely as the frames allow, with what each of them says.
 
     Compression smears and fades small specks until erasing them is the lesser error, so a `lossy` clip is looked at
     again through a blur, with each frame's contrast free to fall.
     """
+    # Every view samples the textures again for each value tried, so where no frames are stored, few views are best.
+    pixels, halvings = (2**22, 5) if lossy else (2**24, 8)
+    return {n: _estimate(problem, n, problem.chunks(_FRAME_PIXELS, pixels), halvings, lossy) for n in problem.animated}
+
+
+def _estimate(problem: Problem, name: str, views: Iterable[View], halvings: int, lossy: bool) -> Estimates:
     param = problem.params[name]
-    found = [_scan(view, name, halvings, lossy) for view in problem.chunks(_FRAME_PIXELS)]
+    found = [_scan(view, name, halvings, lossy) for view in views]
     best, low, high = (torch.cat(column) for column in zip(*found))
     determined = high - low < _DETERMINED_SHARE * (2 if lossy else 1) * param.span
     # Where only one side is bounded, a little past that bound is where an artist would have put the value.

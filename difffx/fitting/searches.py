@@ -110,8 +110,7 @@ def search_vertices(problem: Problem, names: list[str], roughly_known: list[str]
 def search_fragments(problem: Problem, names: list[str], effort: int) -> None:
     """Vectors are not searched but solved for: they are colours as a rule, in which the frames are linear."""
     scalars = [name for name in names if name not in problem.animated and not problem.params[name].shape]
-    for name in problem.animated:
-        scan(problem, name, halvings=3)
+    scan(problem, halvings=3)
     if not scalars:
         return
     # Frames at uneven intervals, since at even ones a periodic motion has aliases.
@@ -132,5 +131,4 @@ def search_fragments(problem: Problem, names: list[str], effort: int) -> None:
     )
     problem.values |= {name: value[0] for name, value in found.items()}
     problem.record("search by rendering", float(costs[0]))
-    for name in problem.animated:
-        scan(problem, name, halvings=3)
+    scan(problem, halvings=3)

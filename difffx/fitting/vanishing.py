@@ -28,7 +28,7 @@ def fit_vanishing(problem: Problem) -> None:
     _lay_out(problem, footage)
     names = [name for name in problem.free if name != "start" and not problem.params[name].choice]
     if not isinstance(problem.effect, Dissolve):
-        _scan_all(problem)
+        scan(problem)
         refit_background(problem)
         if set(names) <= set(problem.animated) and measure(problem, quick=True).at_noise_floor:
             return
@@ -40,14 +40,14 @@ def fit_vanishing(problem: Problem) -> None:
     if isinstance(problem.effect, Dissolve):
         _fit_edge(problem, active, names)
     refine(problem.few_frames(active, 2**18), names, Stage(0.005, 3, 4, enough=0.05))
-    _scan_all(problem)
+    scan(problem)
     refit_background(problem)
     names = asked + _found_names(problem, asked)
     if "noise" in problem.recovered:
         refine_textures(problem.few_frames(active, 2**21), names)
-        _scan_all(problem)
+        scan(problem)
     refine(problem.few_frames(active, 2**19), names, Stage(0.0, 2, 3))
-    _scan_all(problem)
+    scan(problem)
     names = _simplify(problem, active, names)
     refine(problem.few_frames(active, 2**19), names, Stage(0.0, 2, 10, enough=0.01))
     _round_placement(problem, active, names)
@@ -98,10 +98,10 @@ def _fit_edge(problem: Problem, active: list[int], names: list[str]) -> None:
     """The cut and the placement are found without an edge, and the edge is then laid around the cut."""
     width = problem.values["edge_width"]
     problem.propose({"edge_width": 0 * width})
-    _scan_all(problem)
+    scan(problem)
     view = problem.few_frames(active, 2**18)
     refine(view, [name for name in names if name not in (*_EDGE, "feather")], Stage(0.01, 3, 3, enough=0.05))
-    _scan_all(problem)
+    scan(problem)
     problem.values["edge_width"] = width
     problem.report("search for the edge")
     guess_edge(problem.few_frames(active, 2**19))
@@ -128,7 +128,7 @@ def _without(problem: Problem, active: list[int], name: str, others: list[str]) 
         if name == "feather" and "edge_width" in others:
             plain.values["edge_width"] = (plain.values["edge_width"] - plain.values[name] / 2).clamp_min(0)
         plain.values[name] = torch.zeros(())
-        _scan_all(plain)
+        scan(plain)
         present, simpler = (
             float(robust_loss(state.few_frames(active, 2**20).residual(cell=4))) for state in (problem, plain)
         )
@@ -158,8 +158,3 @@ def _round_placement(problem: Problem, active: list[int], names: list[str]) -> N
     for name in QUAD_PLACEMENT:
         if name in names and name not in problem.free:
             prefer(view, {name: (problem.values[name] * 20).round() / 20}, 2, 0.01)
-
-
-def _scan_all(problem: Problem, halvings: int = 6) -> None:
-    for name in problem.animated:
-        scan(problem, name, halvings)
