@@ -49,7 +49,7 @@ class Video:
             # A clip stores planes, and FFmpeg writes them much faster than NumPy could pull them apart.
             rgb = reformatter.reformat(frame, format="gbrap" if self.channels == 4 else "gbrp", interpolation=ACCURATE)
             green, blue, red, *alpha = (
-                np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: rgb.height, : rgb.width]
+                np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: rgb.height, : rgb.width]  # type: ignore[call-overload]
                 for plane in rgb.planes
             )
             pixels = np.rot90(np.stack([red, green, blue, *alpha]).transpose(1, 2, 0), self.turns)
@@ -115,6 +115,7 @@ class Video:
             codec = stream.codec_context
             if {key.lower(): value for key, value in stream.metadata.items()}.get("alpha_mode") == "1":
                 codec = av.CodecContext.create(ALPHA_DECODERS.get(codec.name, codec.name), "r")  # type: ignore[assignment]
+            codec.thread_type = "AUTO"
             frames = (frame for packet in container.demux(stream) for frame in codec.decode(packet))
             frame = next(frames, None)
             for index in indices:

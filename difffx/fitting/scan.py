@@ -31,9 +31,11 @@ def final_scan(problem: Problem, *, lossy: bool) -> dict[str, Estimates]:
     Compression smears and fades small specks until erasing them is the lesser error, so a `lossy` clip is looked at
     again through a blur, with each frame's contrast free to fall.
     """
-    # Every view samples the textures again for each value tried, so where no frames are stored, few views are best.
-    pixels, halvings = (2**22, 5) if lossy else (2**24, 8)
-    return {n: _estimate(problem, n, problem.chunks(_FRAME_PIXELS, pixels), halvings, lossy) for n in problem.animated}
+    if lossy:
+        views, halvings = (min(_FRAME_PIXELS, 2**23 / len(problem.times)), 2**22), 5
+    else:  # each view samples the textures again for every value tried, so where no frames are stored, few are best
+        views, halvings = (_FRAME_PIXELS, 2**24), 8
+    return {name: _estimate(problem, name, problem.chunks(*views), halvings, lossy) for name in problem.animated}
 
 
 def _estimate(problem: Problem, name: str, views: Iterable[View], halvings: int, lossy: bool) -> Estimates:
