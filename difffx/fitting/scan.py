@@ -49,7 +49,7 @@ def _estimate(problem: Problem, name: str, views: Iterable[View], halvings: int,
     best = torch.where((low <= param.low) & (high < param.high), (high - margin).maximum(low), best)
     best = torch.where((low > param.low) & (high >= param.high), (low + margin).minimum(high), best)
     problem.values[name] = best
-    problem.report(f"scan of {name}")
+    problem.record(f"scan of {name}", float(problem.view(problem.spread(8), 2**17).error()))
     return Estimates(best.tolist(), low.tolist(), high.tolist(), determined.tolist())
 
 
