@@ -11,6 +11,7 @@ from difffx.fitting.footage import SAME, Footage, distance
 from difffx.fitting.layout import on_quad
 from difffx.fitting.problem import Problem, View, to_float
 from difffx.fitting.smoothing import resized
+from difffx.fitting.verdict import measure
 from difffx.render.colour import unpremultiply
 
 _MOST_LEVELS = 16
@@ -65,7 +66,9 @@ def recover_mask(problem: Problem, footage: Footage) -> None:
     holes = torch.stack([distance(to_float(frames[position]), gone) < near for position in picked])
     # Counting the frames in which a pixel remains nests the holes, whatever noise does to single frames.
     nearest = ndimage.distance_transform_edt(~shown.numpy(), return_distances=False, return_indices=True)
-    remains = ndimage.median_filter((~holes).sum(0).numpy()[tuple(nearest)], 3)
+    remains = (~holes).sum(0).numpy()[tuple(nearest)]
+    if measure(problem, quick=True).flickers:  # otherwise a speck of one pixel is real
+        remains = ndimage.median_filter(remains, 3)
     shares = np.sort(holes[:, shown].float().mean(1).numpy())
     levels = _level(torch.from_numpy(shares)).numpy() + 1e-4 * np.arange(len(shares))
     mask = torch.from_numpy(ndimage.gaussian_filter(_between_contours(remains, levels, shown.numpy()), 0.7)).float()

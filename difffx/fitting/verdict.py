@@ -49,6 +49,10 @@ class Measures(NamedTuple):
         return self.blurred > 4 * _ROUNDING
 
     @property
+    def flickers(self) -> bool:
+        return self.floor > _ROUNDING
+
+    @property
     def is_still(self) -> bool:
         return len(self.errors) > 1 and self.changing_share < 2e-4
 
