@@ -29,7 +29,8 @@ from difffx.render.mesh import Mesh as Mesh, plane as plane, quad as quad, spher
 from difffx.render.scene import Options as Options
 from difffx.render.shading import Pixel as Pixel, Values as Values, Vertex as Vertex
 from difffx.result import Result as Result, fit as fit, load_result as load_result
-from difffx.unity.load import load_curve as load_curve, load_curves as load_curves, load_material as load_material
+from difffx.unity.clips import load_curve as load_curve
+from difffx.unity.load import load_curves as load_curves, load_material as load_material
 
 from . import functional as functional
 

@@ -1,36 +1,61 @@
 """A fit as users hold it: the outcome, with the ways to save, show and export it."""
 
+import copy
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from difffx.effects.effect import Effect
 from difffx.errors import InputError
 from difffx.files.atomic import replacing_files
-from difffx.files.results import own_files, read_result, write_result
+from difffx.files.guard import Guard, check_folder_name
+from difffx.files.manifest import POSSIBLE_FILES, is_unchanged
+from difffx.files.results import read_result, write_result
 from difffx.fitting import fit as fitting
 from difffx.fitting.clip import Clip
 from difffx.fitting.outcome import Outcome
 
 
 class Result(Outcome):
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write `fit.json` with its textures and mesh, `report.html`, `plot.png` and `comparison.gif`: all or none."""
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write `fit.json` with its textures and mesh, `report.html`, `plot.png` and `comparison.gif`: all or none.
+
+        Without `overwrite`, only an earlier result's unchanged files are replaced.
+        """
         from difffx.report.write import write_report
 
-        with replacing_files(folder, stale=own_files(Path(folder))) as staging:
-            write_result(self, staging)
+        folder, guard = Path(folder), Guard(overwrite, self.clip.paths if self.clip else ())
+        read = {path.resolve() for path in self.sources}
+
+        def is_ours(path: Path) -> bool:
+            return is_unchanged(path) or path.resolve() in read  # this result holds whatever was edited in those
+
+        check_destination(folder, guard, is_ours)
+        with replacing_files(folder, guard.removable((folder / name for name in POSSIBLE_FILES), is_ours)) as staging:
             write_report(self, staging)
+            write_result(self, staging)
 
     def export(
-        self, path: str | os.PathLike[str], *, name: str | None = None, properties: Mapping[str, str] | None = None
+        self,
+        path: str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        properties: Mapping[str, str] | None = None,
+        overwrite: bool = False,
     ) -> list[str]:
-        """Write Unity assets, as a `.unitypackage` or into a folder, and return notes on how to use them."""
+        """Write Unity assets, as a `.unitypackage` or into a folder, and return notes on how to use them.
+
+        They are named after `path`, unless they are given a `name`. Without `overwrite`, only an earlier export's
+        unchanged files are replaced.
+        """
         from difffx.unity.export import export
 
-        return export(self.effect, path, times=self.times, name=name, properties=properties)
+        guard = Guard(overwrite, [*self.sources, *(self.clip.paths if self.clip else ())])
+        notes = export(self.effect, path, times=self.times, name=name, properties=properties, guard=guard)
+        warning = f"This fit is poor, so the export does not look like the clip. {self.cause}".rstrip()
+        return [warning, *notes] if self.verdict == "poor" else notes
 
     def _repr_html_(self) -> str:
         from difffx.report.page import notebook_html
@@ -38,11 +63,19 @@ class Result(Outcome):
         return notebook_html(self)
 
 
+def check_destination(folder: Path, guard: Guard, is_ours: Callable[[Path], bool] = is_unchanged) -> None:
+    """Whether any result could be saved there. It can be asked before a fit, so that none is lost."""
+    check_folder_name(folder, "a fit is written to a folder")
+    guard.check((folder / name for name in POSSIBLE_FILES), is_ours)
+
+
 @functools.wraps(fitting.fit, assigned=("__doc__",))
 def fit(effect: Effect, clip: Clip, **options: Any) -> Result:
     if not isinstance(effect, Effect) or not isinstance(clip, Clip):
         raise InputError("fit takes an effect, such as difffx.Burn(main, noise), and a clip from difffx.load_clip")
-    return Result(**vars(fitting.fit(effect, clip, **options)))
+    result = Result(**vars(fitting.fit(effect, clip, **options)))
+    result.effect = copy.deepcopy(result.effect)  # until now it shared the caller's textures, which may be huge
+    return result
 
 
 def load_result(path: str | os.PathLike[str], effect: type[Effect] | None = None) -> Result:

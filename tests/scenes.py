@@ -1,9 +1,14 @@
 """Small scenes that cover every effect, for the checklists."""
 
+from contextlib import contextmanager
+from unittest import mock
+
 import torch
 
 import difffx
+from difffx.render import portable
 from difffx.render.job import Surface
+from difffx.render.kernels.launch import Launch
 from difffx.render.visibility import rasterize
 from examples.hologram import Hologram
 from examples.steady_web import SteadyWeb
@@ -51,6 +56,25 @@ def assert_all_close(actual, expected, tolerance=1e-3):
         torch.testing.assert_close(a, e, rtol=0, atol=tolerance * float(e.abs().max()) + 1e-6)
 
 
+@contextmanager
+def kernels_run(alone=True):
+    """The fused tier steps aside without a word, so a test of it must prove that it did not."""
+    with (
+        mock.patch.object(Launch, "run", autospec=True, side_effect=Launch.run) as launched,
+        mock.patch.object(portable, "run", side_effect=portable.run) as stepped_aside,
+    ):
+        yield
+    assert launched.called, "no kernel ran"
+    assert not (alone and stepped_aside.called), "part of the work was left to the portable tier"
+
+
+def assert_fused_is_portable(effect, step, backend="fused", tolerance=1e-3, alone=True):
+    """`step(effect, backend=...)` and all its gradients."""
+    with kernels_run(alone):
+        fused = value_and_gradients(effect, lambda effect: step(effect, backend=backend))
+    assert_all_close(fused, value_and_gradients(effect, lambda effect: step(effect, backend="portable")), tolerance)
+
+
 def assert_tiers_agree(name, backend, device="cpu", **options):
     """Frames and the error of frames, each with every gradient, from a fused backend and the portable one."""
     effect = EFFECTS[name](*textures()).free("main", "noise", "offset", "camera_position").to(device)
@@ -58,14 +82,10 @@ def assert_tiers_agree(name, backend, device="cpu", **options):
     target = torch.rand(3, 3, 19, 23, generator=torch.Generator().manual_seed(1)).to(device)
     options = {"softness": 0.05} | options
     for step in (
-        lambda effect, **keywords: effect(times, size=(19, 23), **keywords),
-        lambda effect, **keywords: effect.mse(times, target, (0.2, 0.3, 0.4), **keywords),
+        lambda effect, **keywords: effect(times, size=(19, 23), **options, **keywords),
+        lambda effect, **keywords: effect.mse(times, target, (0.2, 0.3, 0.4), **options, **keywords),
     ):
-        fused, portable = (
-            value_and_gradients(effect, lambda e, b=b, step=step: step(e, backend=b, **options))
-            for b in (backend, "portable")
-        )
-        assert_all_close(fused, portable)
+        assert_fused_is_portable(effect, step, backend)
 
 
 def assert_same_fragments(runner, seed, cull):

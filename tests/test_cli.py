@@ -90,6 +90,25 @@ def test_export_and_back(demo, tmp_path):
     assert (record(tmp_path / "again")["free"], record(tmp_path / "again")["verdict"]) == ([], "good")
 
 
+def test_imported_values_are_listed_and_a_curve_is_not_overridden(demo, tmp_path, capsys):
+    difffx.load_result(demo / "burn").export(tmp_path / "Card")
+    files = ("--material", tmp_path / "Card/Card.mat", "--curve", tmp_path / "Card/Card.anim")
+    assert fit("burn", BURN, tmp_path / "out", "--fps", 12, *files, "--fix", "percent=0.5") == 2
+    assert fit("burn", BURN, tmp_path / "out", "--fps", 12, *files, "--fix", "band=2") == 0
+    shown = capsys.readouterr().out
+    assert (
+        "fade from _Fade" in shown and "curve of percent from '_Percent'" in shown and "band is as the command" in shown
+    )
+
+
+def test_frames_named_by_their_times(shared, tmp_path):
+    folder = shared / "hard" / "decimal-names"
+    assert fit("burn", folder, tmp_path, "--fps", 25) == 0
+    truth = json.loads((folder / "truth.json").read_text())
+    errors = difffx.load_result(tmp_path).curves["percent"](truth["times"]).detach().numpy() - truth["percent"]
+    assert np.abs(errors[truth["determined"]]).max() < 0.01
+
+
 def test_given_frames_crop_and_start_are_kept(tmp_path):
     assert (
         fit("burn", BURN, tmp_path, "--fps", 12, "--frames", "3:15", "--crop", "10,20,200,180", "--start", "-1.5") == 0
@@ -195,7 +214,7 @@ def test_a_broken_effect_file_names_its_line(tmp_path, capsys):
         ({"format": 2}, "format is 2"),
         ({"effect": "melt"}, "melt"),
         ({"times": []}, "no frames"),
-        ({"parameters": {"band": "wide"}}, "cannot be read"),
+        ({"parameters": {"band": "wide"}}, "expected a number"),
         ({"parameters": {"band": float("nan")}}, "NaN"),
         ({"main": {"file": "../web/fit-main.png", "channels": 3}}, "beside"),
         ({"noise": {"file": "lost.png", "channels": 3}}, "lost.png"),

@@ -8,10 +8,13 @@ import pytest
 import torch
 
 import difffx
+from difffx.core import keys
+from difffx.render import stacks
 from examples.hologram import Hologram
 from examples.steady_web import SteadyWeb
 from experiments.cases import case_clip, case_effect, percent_error
 from reference import cases
+from reference.make_data import DATA
 
 HELD = {"start": 0}
 
@@ -247,3 +250,31 @@ def test_tiny_clips_of_noise_give_a_finite_answer(shape, effect):
     result = difffx.fit(effect(*textures), difffx.Clip.from_frames(torch.rand(shape)))
     assert result.render().isfinite().all()
     assert all(map(math.isfinite, result.metrics.values()))
+
+
+def test_a_long_clip_of_held_frames_is_solved_on_a_few_of_them(monkeypatch):
+    main, noise = (difffx.load_image(DATA / "burn" / name) for name in ("main.png", "noise.png"))
+    percent = ((torch.arange(3000) - 1400) / 60).clamp(0, 1)
+    frames = difffx.over(difffx.functional.burn(main, noise, percent, size=(16, 16), softness=0), (0.2, 0.3, 0.4))
+    sizes, eigh, solve = [], torch.linalg.eigh, keys._Samples.solve
+    monkeypatch.setattr(torch.linalg, "eigh", lambda matrix: sizes.append(len(matrix)) or eigh(matrix))
+
+    def watched(samples, knots):
+        sizes.append(len(samples.times) // 2 if len(knots) > 1 else 0)
+        return solve(samples, knots)
+
+    monkeypatch.setattr(keys._Samples, "solve", watched)
+    result = difffx.fit(difffx.Burn(main, noise), difffx.Clip.from_frames(frames))
+    assert result.verdict == "good" and max(sizes) <= 512
+    assert (result.curves["percent"](result.times) - percent)[1415:1445].abs().max() < 0.01
+
+
+def test_a_fit_decodes_a_texture_once_and_copies_it_once(monkeypatch):
+    main, noise = (difffx.load_image(DATA / "burn" / name) for name in ("main.png", "noise.png"))
+    effect, prepared, stack = difffx.Burn(main, noise, linear=True), [], stacks._stack
+    monkeypatch.setattr(
+        stacks, "_stack", lambda texture, *how: prepared.append(texture.data_ptr()) or stack(texture, *how)
+    )
+    result = difffx.fit(effect, difffx.load_clip(DATA / "burn" / "frames", frames=range(6, 12)))
+    assert prepared.count(effect.noise.data_ptr()) == 1
+    assert result.effect.noise.data_ptr() != effect.noise.data_ptr()

@@ -85,7 +85,9 @@ def test_a_recovered_mask_generalises_and_plays_without_steps(gl):
     result = difffx.fit(difffx.Dissolve(), dozen, frames=slice(0, 12), crop=(0, 0, 160, 144))
     played, truth = result.render(case.times.tolist()), case_clip(frames, case, "png").read() / 255
     held_nearest = truth[(np.arange(56) / 5).round().astype(int) * 5]
-    assert blurred_psnr(played, truth) > blurred_psnr(held_nearest, truth) + 3, "half the error of a flipbook"
+    assert blurred_psnr(played, truth) > blurred_psnr(held_nearest, truth) + 5.5, (
+        "a flipbook has over three times the error"
+    )
     ours, true = (
         alpha.mean((1, 2)).diff()
         for alpha in (result.render(case.times.tolist(), transparent=True)[:, 3], torch.from_numpy(frames[:, 3]))
@@ -124,7 +126,7 @@ def test_a_linear_project(gl):
     assert np.abs(result.estimates["percent"].values - case.parameters["percent"])[determined].max() < 0.005
 
 
-@pytest.mark.parametrize(("name", "score"), [("defold-logo", 36), ("godot-blend", 43), ("cocos-ablation", 26)])
+@pytest.mark.parametrize(("name", "score"), [("defold-logo", 38.5), ("godot-blend", 45.5), ("cocos-ablation", 37)])
 def test_public_recordings(shared, name, score):
     result = fit_recording(shared / "recordings", name, guided=True)
     scored = [position for position, frame in enumerate(result.frames) if frame in RECORDINGS[name].scored]
@@ -133,8 +135,12 @@ def test_public_recordings(shared, name, score):
     assert result.parameters["feather"] == 0
 
 
-@pytest.mark.parametrize("name", ["cocos-ablation", "godot-ablaze", "unity-sphere"])
-def test_public_recordings_from_the_file_alone(shared, name):
+@pytest.mark.parametrize(
+    ("name", "score", "overlap"),
+    [("cocos-ablation", 42, 0.87), ("godot-ablaze", 55, 0.75), ("unity-sphere", 36.5, 0.88)],
+)
+def test_public_recordings_from_the_file_alone(shared, name, score, overlap):
     result = fit_recording(shared / "recordings", name, guided=False)
-    assert result.metrics["explained"] > 0.95
-    assert covering(result.crop, RECORDINGS[name].crop) > 0.7
+    assert result.metrics["explained"] > 0.985
+    assert result.metrics["blurred_psnr"] > score
+    assert covering(result.crop, RECORDINGS[name].crop) > overlap

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from scenes import EFFECTS, TIMES, assert_all_close, assert_tiers_agree, textures, value_and_gradients
+from scenes import EFFECTS, TIMES, assert_fused_is_portable, assert_tiers_agree, kernels_run, textures
 
 import difffx
 from difffx.core.operations import OPERATIONS
 from difffx.effects.traced import trace
-from difffx.render import fused
 from difffx.render.kernels import source
 
 
@@ -50,10 +49,7 @@ def test_every_operation_has_the_right_derivative(device):
     used = {step.operation for step in trace(EveryOperation).fragment.steps}
     assert used >= OPERATIONS.keys()
     effect = EveryOperation(*textures()).free("main", "noise").to(device)
-    fast, portable = (
-        value_and_gradients(effect, lambda e, b=b: e(softness=0.1, backend=b)) for b in ("fused", "portable")
-    )
-    assert_all_close(fast, portable, 1e-4)
+    assert_fused_is_portable(effect, lambda effect, backend: effect(softness=0.1, backend=backend), tolerance=1e-4)
 
 
 def test_an_untraceable_effect_still_draws():
@@ -63,18 +59,17 @@ def test_an_untraceable_effect_still_draws():
             return torch.erf(pixel.main.rgb)
 
     main, _ = textures()
-    torch.testing.assert_close(Exotic(main)(backend="fused")[:3], main[:3].erf())
+    with kernels_run(alone=False):  # its textures are still sampled by one
+        drawn = Exotic(main)(backend="fused")
+    torch.testing.assert_close(drawn[:3], main[:3].erf())
 
 
-def test_small_jobs_take_no_kernel_and_large_ones_do(monkeypatch):
-    calls = []
-    run = fused.run
-    monkeypatch.setattr(fused, "run", lambda *args: calls.append(args) or run(*args))
+def test_small_jobs_take_no_kernel_and_large_ones_do():
     effect = EFFECTS["burn"](*textures())
-    effect(TIMES, size=(64, 64))
-    assert not calls
-    effect(TIMES, size=(640, 640))
-    assert calls
+    with pytest.raises(AssertionError, match="no kernel ran"), kernels_run():
+        effect(TIMES, size=(64, 64))
+    with kernels_run():
+        effect(TIMES, size=(640, 640))
 
 
 @pytest.mark.parametrize("name", ["burn", "web"])
@@ -84,7 +79,8 @@ def test_softness_size_and_frame_count_do_not_recompile(name):
     loaded = source.load_kernel.cache_info().misses
     for frames, side, softness in ((1, 9, 0.3), (7, 16, 0.002)):
         target = torch.zeros(frames, 4, side, side)
-        effect.mse(torch.linspace(1, 2, frames), target, backend="fused", softness=softness).backward()
+        with kernels_run():
+            effect.mse(torch.linspace(1, 2, frames), target, backend="fused", softness=softness).backward()
     assert source.load_kernel.cache_info().misses == loaded
     kernels = [module.kernel for key, module in sys.modules.items() if key.startswith("difffx_numba_")]
     assert all(len(kernel.signatures) == 1 for kernel in kernels)
@@ -101,8 +97,7 @@ def test_the_fused_tier_steps_aside_for_second_derivatives(name, device):
         gradients = torch.autograd.grad(loss, list(effect.parameters()), create_graph=True)
         return sum(gradient.square().sum() for gradient in gradients)
 
-    fast, portable = (value_and_gradients(effect, lambda e, b=b: squared_gradient(e, b)) for b in ("fused", "portable"))
-    assert_all_close(fast, portable)
+    assert_fused_is_portable(effect, squared_gradient, alone=False)
 
 
 def test_the_fused_tier_steps_aside_for_batched_gradients():
@@ -114,7 +109,8 @@ def test_the_fused_tier_steps_aside_for_batched_gradients():
     percent = torch.tensor([0.3, 0.5])
     expected = torch.func.jacfwd(frames)(percent, "fused")
     torch.testing.assert_close(expected, torch.func.jacfwd(frames)(percent, "portable"))
-    batched = torch.autograd.functional.jacobian(lambda p: frames(p, "fused"), percent, vectorize=True)
+    with kernels_run(alone=False):
+        batched = torch.autograd.functional.jacobian(lambda p: frames(p, "fused"), percent, vectorize=True)
     torch.testing.assert_close(batched, expected)
 
 

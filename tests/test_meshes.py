@@ -7,8 +7,7 @@ import pytest
 import torch
 
 from difffx.errors import InputError
-from difffx.files import meshes
-from difffx.files.meshes import load_mesh, save_mesh
+from difffx.files.meshes import load_mesh, part, save_mesh
 from difffx.render.mesh import Mesh
 from reference import saving, shapes
 
@@ -192,7 +191,7 @@ def test_bad_gltf(tmp_path):
     for path, message in [
         (tmp_path / "short.glb", "cut short"),
         (tmp_path / "gone.glb", "No such file"),
-        (tmp_path / "a.fbx", "must be"),
+        (tmp_path / "a.blend", "must end in"),
         (write_glb(tmp_path / "bare.glb", *gltf(attributes=["POSITION"])), "no uv"),
         (write_glb(tmp_path / "draco.glb", compressed, data), "without compression"),
         (write_gltf(tmp_path / "lost.gltf", tree, "lost.bin"), "lost.bin is not a file"),
@@ -204,8 +203,71 @@ def test_bad_gltf(tmp_path):
 
 
 def test_too_many_triangles(tmp_path, monkeypatch):
-    monkeypatch.setattr(meshes, "MAX_TRIANGLES", 1)
+    monkeypatch.setattr(part, "MAX_TRIANGLES", 1)
     with pytest.raises(InputError, match="2 triangles are more than the limit"):
         load_text(tmp_path, HEAD + "f 1/1/1 2/2/1 3/3/1 4/4/1\n")
     with pytest.raises(InputError, match="2 triangles are more than the limit"):
         load_mesh(write_glb(tmp_path / "a.glb", *gltf()))
+
+
+@pytest.mark.parametrize("first", range(6))
+@pytest.mark.parametrize("axes", [(0, 1, 2), (1, 0, 2), (2, 0, 1), (0, 2, 1)])
+def test_a_concave_polygon_is_filled_from_any_corner(tmp_path, first, axes):
+    corners = np.roll([(0, 0, 0), (2, 0, 0), (2, 1, 0), (1, 1, 0), (1, 2, 0), (0, 2, 0)], first, 0)
+    text = "".join(f"v {' '.join(map(str, corner[list(axes)]))}\nvt {corner[0]} {corner[1]}\n" for corner in corners)
+    mesh = load_text(tmp_path, text + "f " + " ".join(f"{n}/{n}" for n in range(1, 7)))
+    a, b, c = mesh.uv[mesh.faces].unbind(1)
+    areas = torch.linalg.det(torch.stack([c - a, b - a], 1)) / 2
+    assert (areas >= 0).all() and areas.sum() == pytest.approx(3)
+
+
+def write_fbx(path, centimetres=100, z_up=False, lifted=0):
+    """SQUARE, as one polygon."""
+    axes = {"UpAxis": 2, "FrontAxis": 1, "FrontAxisSign": -1} if z_up else {"UpAxis": 1, "FrontAxis": 2}
+    axes = {"UpAxisSign": 1, "FrontAxisSign": 1, "CoordAxis": 0, "CoordAxisSign": 1} | axes
+    settings = "".join(f'P: "{name}", "int", "Integer", "",{value}\n' for name, value in axes.items())
+    corners = np.array([(1, 0, 0), (2, 0, 0), (2, 1, 0), (1, 1, 0), (0.6, 0, 0.8)]) * 100 / centimetres
+    corners = corners[:, [0, 2, 1]] * (1, -1, 1) if z_up else corners
+    layers = {"Normal": ("AllSame", "Normals", corners[4]), "UV": ("ByPolygonVertex", "UV", [0, 0, 1, 0, 1, 1, 0, 1])}
+
+    def array(name, values):
+        return f"{name}: *{np.size(values)} {{\na: {','.join(map(str, np.ravel(values)))}\n}}\n"
+
+    elements = "".join(
+        f'LayerElement{kind}: 0 {{\nMappingInformationType: "ByPolygonVertex"\nReferenceInformationType: "Direct"\n'
+        f"{array(name, np.tile(values, 4) if mapping == 'AllSame' else values)}}}\n"
+        for kind, (mapping, name, values) in layers.items()
+    )
+    used = "".join(f'LayerElement: {{\nType: "LayerElement{kind}"\nTypedIndex: 0\n}}\n' for kind in layers)
+    path.write_text(
+        "FBXHeaderExtension: {\nFBXVersion: 7400\n}\n"
+        f"GlobalSettings: {{\nProperties70: {{\n{settings}"
+        f'P: "UnitScaleFactor", "double", "Number", "",{centimetres}\n}}\n}}\n'
+        f'Objects: {{\nGeometry: 1, "Geometry::a", "Mesh" {{\n{array("Vertices", corners[:4])}'
+        f"{array('PolygonVertexIndex', [0, 1, 2, -4])}{elements}Layer: 0 {{\n{used}}}\n}}\n"
+        'Model: 2, "Model::a", "Mesh" {\nProperties70: {\n'
+        f'P: "Lcl Translation", "Lcl Translation", "", "A",0,{lifted},0\n}}\n}}\n}}\n'
+        'Connections: {\nC: "OO",2,0\nC: "OO",1,2\n}\n'
+    )
+    return path
+
+
+@pytest.mark.parametrize("options", [{}, {"centimetres": 1}, {"z_up": True}])
+def test_fbx_in_any_unit_and_axes_is_the_same_as_obj(tmp_path, options):
+    assert_same(load_mesh(write_fbx(tmp_path / "網.FBX", **options)), load_text(tmp_path, SQUARE))
+
+
+def test_an_fbx_nodes_place_and_a_file_cut_short(tmp_path):
+    path = write_fbx(tmp_path / "a.fbx", centimetres=1, lifted=500)
+    assert load_mesh(path).vertices[:, 1].unique().tolist() == pytest.approx([5, 6])
+    path.write_text(path.read_text()[:400])
+    with pytest.raises(InputError, match=r"a\.fbx: it is cut short"):
+        load_mesh(path)
+
+
+def test_a_binary_fbx_from_a_game(shared):
+    mesh = load_mesh(shared / "recordings/cocos-fox/mesh.fbx")
+    a, b, c = mesh.vertices[mesh.faces].unbind(1)
+    outwards = (torch.linalg.cross(b - a, c - a) * mesh.normals[mesh.faces].sum(1)).sum(1) > 0
+    assert len(mesh.faces) == 3450 and outwards.float().mean() > 0.99
+    assert mesh.vertices[:, 1].aminmax() == pytest.approx((0, 16.908), abs=1e-3), "it stands on the ground"

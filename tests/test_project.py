@@ -14,7 +14,20 @@ from difffx.core import curve, keys
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Each may import itself and those before it.
-LAYERS = ["errors", "core", "render", "effects", "functional", "fitting", "files", "report", "unity", "result", "cli"]
+LAYERS = [
+    "errors",
+    "signals",
+    "core",
+    "render",
+    "effects",
+    "functional",
+    "fitting",
+    "files",
+    "report",
+    "unity",
+    "result",
+    "cli",
+]
 
 
 def test_imports_point_one_way():

@@ -11,12 +11,16 @@ import torch
 from unity_player import by_name, evaluate, linked, meta, native_corners, numbers, obj_corners, objects, played_clip
 
 from difffx import Burn, Curve, Dissolve, Effect, InputError, Key, Param, Web, plane
-from difffx.unity.export import export
+from difffx.unity import export as exporting
 
 TIMES = [0.5, 1.0, 2.0]
 SMOOTH = [Key(0.2, 0.1, 0, 0.4), Key(1, 0.5, 1.5, -0.3), Key(2.5, 1, 0.2, 0.2)]
 WEIGHTED = [Key(0.2, 0.1, 0, 2, None, 0.8), Key(1, 0.5, 1.5, -0.3, 0.1, None), Key(2.5, 1, 0.2, 0.2, 0.9, None)]
 STEPPED = [Key(0.2, 0.1, 0, math.inf), Key(1, 0.5, 0, 0.3), Key(1.7, 0.7, 0.1, 0), Key(2.5, 1, -math.inf, 0)]
+
+
+def export(effect, path, **options):
+    return exporting.export(effect, path, **{"name": type(effect).__name__} | options)
 
 
 def burn(**keywords):

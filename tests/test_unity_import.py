@@ -7,10 +7,10 @@ import pytest
 import torch
 from unity_player import evaluate, objects
 
-from difffx import Burn, Curve, Dissolve, InputError, Key, Web
+from difffx import Burn, Curve, Dissolve, InputError, Key, Web, load_curve
 from difffx.effects.effect import PLACEMENT
 from difffx.unity.export import export
-from difffx.unity.load import load_curve, load_curves, load_material
+from difffx.unity.load import load_curves, load_for_fit, load_material
 from examples.hologram import Hologram
 
 KEYS = [Key(0, 1e-7, 0, 2, None, 0.7), Key(0.4, 0.5, 1.5, math.inf, 0.1, None), Key(1, 0.7, math.inf, -1), Key(2, 0.25)]
@@ -19,7 +19,7 @@ CLIPS = ["DissolveCube", "AlphaCutoff", "ButtonPress_weighted", "LightBar_steppe
 
 @pytest.fixture
 def exported(tmp_path):
-    export(Burn(percent=Curve.from_keys(KEYS), fade=0.6), tmp_path, times=[0, 2])
+    export(Burn(percent=Curve.from_keys(KEYS), fade=0.6), tmp_path, times=[0, 2], name="Burn")
     return tmp_path
 
 
@@ -46,7 +46,7 @@ def test_export_imports_back(tmp_path, effect, renames):
 
 def test_curves_return_to_the_effects_clock(tmp_path):
     threshold = Curve([0, 2, 5], [0.5, 0.8, 0.6], [0, 0, 0])
-    export(Web(threshold=threshold), tmp_path, times=[1, 4])
+    export(Web(threshold=threshold), tmp_path, times=[1, 4], name="Web")
     times = torch.linspace(1, 4, 20)
     assert torch.allclose(load_curves(tmp_path / "Web.anim", Web)["threshold"](times), threshold(times))
 
@@ -82,7 +82,7 @@ def test_choosing_among_sample_curves(shared):
 
 
 def test_one_property_on_two_objects_needs_a_path(tmp_path):
-    export(Burn(percent=Curve([0], [0.25]), band=Curve([0], [3])), tmp_path, times=[0])
+    export(Burn(percent=Curve([0], [0.25]), band=Curve([0], [3])), tmp_path, times=[0], name="Burn")
     clip = tmp_path / "Burn.anim"
     clip.write_text(clip.read_text().replace("_Band\n    path: ", "_Percent\n    path: Arm"))
     with pytest.raises(InputError, match="differently on several objects: name one of ':_Percent', 'Arm:_Percent'"):
@@ -135,3 +135,80 @@ def test_bad_files_are_named_in_one_line(exported, file, damage, message):
 def test_missing_file(tmp_path):
     with pytest.raises(InputError, match=r"none\.anim: cannot read it"):
         load_curve(tmp_path / "none.anim")
+
+
+def material(path, floats, parent=None):
+    link = f"{{fileID: 2100000, guid: {parent}, type: 2}}" if parent else "{fileID: 0}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(
+        f"--- !u!21 &2100000\nMaterial:\n  m_Parent: {link}\n  m_SavedProperties:\n    m_TexEnvs:\n"
+        "    - _MainTex:\n        m_Scale: {x: 2, y: 1}\n        m_Offset: {x: 0, y: 0}\n"
+        f"    m_Floats:\n{floats}\n    m_Colors: []\n"
+    )
+    path.with_suffix(".mat.meta").write_text(f"guid: {path.stem.encode().hex():0<32}\n")
+    return path
+
+
+def test_a_material_says_what_it_gave(tmp_path):
+    path = material(tmp_path / "A.mat", "    - _Band: 3\n    - _Percent: 0.5\n    - _Glossiness: 1")
+    imported = load_for_fit(path, None, Burn, None)
+    assert imported == {"tiling": (2, 1), "offset": (0, 0), "band": 3}
+    assert imported.notes == [
+        "A.mat: imported: tiling and offset from _MainTex, band from _Band",
+        "A.mat: not imported, being one moment of a curve: _Percent",
+        "A.mat: not imported, since the file has none: _CrossTex, _Fade",
+        "A.mat: not imported, since Burn has none: _Glossiness",
+    ]
+    assert load_material(path, Burn)["percent"] == 0.5
+
+
+def test_the_main_texture_alone_is_no_match(tmp_path):
+    with pytest.raises(InputError, match="none of Burn's properties"):
+        load_material(material(tmp_path / "A.mat", "    - _Glossiness: 1"), Burn)
+
+
+def test_a_mistyped_property_is_an_error(exported):
+    mat, anim = exported / "Burn.mat", exported / "Burn.anim"
+    for files in (mat, anim), (mat, None), (None, anim), (None, None):
+        with pytest.raises(InputError, match="band=_Bnad: there is no '_Bnad'"):
+            load_for_fit(*files, Burn, {"band": "_Bnad"})
+    with pytest.raises(InputError, match="no '_MainTex' of its type"):
+        load_material(mat, Burn, {"_Fade": "_MainTex"})
+
+
+@pytest.mark.parametrize("floats", ["    - first:\n", "      data:\n        first:\n"], ids=["Unity 5.5", "Unity 4"])
+def test_older_materials(tmp_path, floats):
+    indent = " " * (floats.rindex("first") - floats[:-1].rfind("\n") - 1)
+    entries = [f"{floats}{indent}  name: {name}\n{indent}second: {x}" for name, x in (("_Band", 3), ("_Fade", 0.5))]
+    values = load_material(material(tmp_path / "A.mat", "\n".join(entries)), Burn)
+    assert (values["band"], values["fade"]) == (3, 0.5)
+
+
+def test_a_variant_takes_its_ancestors_values(tmp_path):
+    base = material(tmp_path / "Assets/Base/A.mat", "    - _Band: 3\n    - _Fade: 0.1\n    - _Percent: 0.2")
+    material(tmp_path / "Assets/B.mat", "    - _Fade: 0.5", parent=f"{'41':0<32}")
+    variant = material(tmp_path / "Assets/Cards/C.mat", "    - _Percent: 0.7", parent=f"{'42':0<32}")
+    assert [load_material(variant, Burn)[name] for name in ("band", "fade", "percent")] == [3, 0.5, 0.7]
+    material(base, "      []", parent=f"{'42':0<32}")
+    with pytest.raises(InputError, match="descends from itself"):
+        load_material(variant, Burn)
+    base.with_suffix(".mat.meta").unlink()
+    with pytest.raises(InputError, match=r"B\.mat: it is a Material Variant, and its parent \(GUID 410"):
+        load_material(variant, Burn)
+
+
+def test_no_curve_is_dropped(tmp_path):
+    export(Web(threshold=Curve([0, 2], [0.5, 0.8])), tmp_path, times=[0, 2], name="X", properties={"threshold": "_Cut"})
+    clip = tmp_path / "X.anim"
+    text = clip.read_text()
+    assert load_curves(clip, Web)["threshold"](2.0) == 0.8, "it is the only one beside the clock"
+    assert (
+        "not imported, since Web has none: '_EffectTime'"
+        in load_curves(clip, Web, {"time": "_T", "k1": "_Cut"}).notes[1]
+    )
+    clip.write_text(text.replace("value: 2\n", "value: 4\n"))
+    with pytest.raises(InputError, match="_EffectTime does not run at one second a second"):
+        load_curves(clip, Web)
+    clip.write_text(text.replace("_Cut", "_MainTex_ST.z"))
+    with pytest.raises(InputError, match=r"_MainTex_ST\.z"):
+        load_curves(clip, Web)

@@ -1,25 +1,32 @@
 """`difffx demo`: the two clips that ship with the package, fitted and set beside their true answers."""
 
 import json
-from importlib.resources import files
 from pathlib import Path
 
 import click
 
 from difffx.cli.main import execute
+from difffx.files.guard import Guard
 from difffx.files.results import read_result
+from difffx.result import check_destination
+
+_CLIPS = ("burn", "web")
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the clips inside the package, and a checkout beside it.
+_DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.with_name("data")
 
 
-def run(out: Path) -> int:
-    for name in ("burn", "web"):
-        data = Path(str(files("difffx.data"))) / name
+def run(out: Path, overwrite: bool) -> int:
+    for name in _CLIPS:
+        check_destination(out / name, Guard(overwrite))
+    for name in _CLIPS:
+        data = _DATA / name
         truth = json.loads((data / "truth.json").read_bytes())
         click.secho(f"\nFitting a {name} that OpenGL drew", bold=True)
         options = {"main-tex": data / "main.png", "noise-tex": data / "noise.png", "out": out / name}
         options |= {"fps": truth["fps"], "start": truth["start"]}
-        if status := execute(
-            ["fit", name, str(data / "frames"), *(f"--{key}={value}" for key, value in options.items())]
-        ):
+        flags = [f"--{key}={value}" for key, value in options.items()] + ["--overwrite"] * overwrite
+        if status := execute(["fit", name, str(data / "frames"), *flags]):
             return status
         result = read_result(out / name)
         if name == "burn":

@@ -13,7 +13,11 @@ import difffx
 from difffx import Clip, Curve, Effect, InputError, Mesh, Result
 from difffx.cli.options import numbers
 from difffx.effects.catalogue import BUILT_IN
+from difffx.files.guard import Guard
+from difffx.files.manifest import POSSIBLE_FILES
 from difffx.fitting.request import expanded
+from difffx.result import check_destination
+from difffx.unity.load import Imported, load_for_fit
 
 _SHAPES = {"sphere": difffx.sphere, "quad": difffx.quad, "plane": difffx.plane}
 _OPTIONS = ("linear", "mipmaps", "wrap", "supersample")
@@ -25,6 +29,7 @@ def run(
     effect: str,
     clip: str,
     out: Path,
+    overwrite: bool,
     frames: slice | None,
     crop: tuple[int, ...] | None,
     ignore: Path | None,
@@ -34,13 +39,15 @@ def run(
     seed: int,
     **rest: Any,
 ) -> Result:
-    _check_destination(out, Path(clip))
     kind, device = _effect_type(effect), _device(rest.pop("device"))
     reference = difffx.load_clip(clip, **{name: rest.pop(name) for name in ("fps", "times", "grid")})
-    textures = [path and difffx.load_image(path) for path in (rest.pop("main_tex"), rest.pop("noise_tex"))]
+    named = [rest[name] for name in ("main_tex", "noise_tex", "mesh", "background", "material", "curve")]
+    _check_destination(out, clip, Guard(overwrite, [*reference.paths, *map(Path, filter(None, [*named, ignore]))]))
+    textures = (path and difffx.load_image(path) for path in (rest.pop("main_tex"), rest.pop("noise_tex")))
     options = {name: value for name in _OPTIONS if (value := rest.pop(name)) is not None}
     module = kind(*textures, mesh=_mesh(rest.pop("mesh")), **options)
-    values = _given_values(kind, reference.select(None, crop), **rest)
+    imported = load_for_fit(rest.pop("material"), rest.pop("curve"), kind, dict(rest.pop("properties")))
+    values = _with_imported(_given_values(kind, reference.select(None, crop), **rest), imported)
     freed, animated = ([name for names in option for name in names] for option in (free, animate))
     starting = set(expanded(freed + animated))
     if "start" in starting:
@@ -66,19 +73,23 @@ def run(
             seed=seed,
             progress=progress,
         )
+        del module  # the result has its own copy of the textures, which may be huge
         progress("writing the report")
-        result.command = command
-        result.save(out)
+        result.command, result.notes = command, imported.notes + result.notes
+        result.save(out, overwrite=overwrite)
     _summarise(result, out)
     return result
 
 
-def _check_destination(out: Path, clip: Path) -> None:
-    """Before the fit, so that none is lost to a folder that cannot take it."""
-    if clip.is_dir() and out.resolve() == clip.resolve():
+def _check_destination(out: Path, clip: str, guard: Guard) -> None:
+    source = Path(clip).resolve()
+    as_glob = not source.exists() and any((out.resolve() / name).match(str(source)) for name in POSSIBLE_FILES)
+    if as_glob or (source.is_dir() and out.resolve() == source):
         raise InputError(f"--out {out}: it is the clip's own folder, where the report's pictures would become frames")
-    if not next(folder for folder in (out, *out.absolute().parents) if folder.exists()).is_dir():
-        raise InputError(f"--out {out}: a file is in the way of that folder")
+    try:
+        check_destination(out, guard)
+    except InputError as error:
+        raise InputError(f"--out {error}") from error
 
 
 def _effect_type(name: str) -> type[Effect]:
@@ -115,23 +126,12 @@ def _given_values(
     kind: type[Effect],
     cropped: Clip,
     *,
-    material: Path | None,
-    curve: Path | None,
-    properties: list[tuple[str, str]],
     fix: list[tuple[str, tuple[float, ...]]],
     background: str | None,
     rect: tuple[float, ...] | None,
     **named: Any,
 ) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    if material:
-        # A material holds one moment of what a clip animates, which says nothing of the other frames.
-        stored = difffx.load_material(material, kind, dict(properties))
-        values |= {
-            name: v for name, v in stored.items() if not (kind.declared[name].animated and kind.declared[name].free)
-        }
-    if curve:
-        values |= difffx.load_curves(curve, kind, dict(properties))
     if background:
         try:
             values["background"] = numbers(background)
@@ -147,6 +147,14 @@ def _given_values(
             raise InputError(f"--fix {name}: it takes {shape[0] if shape else 1} value(s), not {len(value)}")
         values[name] = value[0] if len(value) == 1 else value
     return values
+
+
+def _with_imported(given: dict[str, Any], imported: Imported) -> dict[str, Any]:
+    for name in sorted(given.keys() & imported.keys()):
+        if isinstance(imported[name], Curve):
+            raise InputError(f"--fix {name}: --curve gives it a curve as well, and only one could take effect")
+        imported.notes.append(f"{name} is as the command gives it, and not as imported")
+    return imported | given
 
 
 def _summarise(result: Result, out: Path) -> None:

@@ -1,9 +1,6 @@
 """The commands and their options. Each imports its work only when it runs, so that `--help` is instant."""
 
-import gc
-import os
 import shlex
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +17,7 @@ _PATH = click.Path(path_type=Path)
 _renaming = click.option(
     "--property", "properties", type=form.RENAMING, multiple=True, help="Your shader's name for a property."
 )
+_overwrite = click.option("--overwrite", is_flag=True, help="Replace files that difffx did not write, inputs excepted.")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -40,9 +38,10 @@ def cli() -> None:
 @click.argument("effect")
 @click.argument("clip")
 @click.option("--out", type=_PATH, required=True, metavar="DIR", help="Where fit.json and the report go.")
+@_overwrite
 @click.option("--main-tex", type=_FILE, help="The main texture. Burn and Dissolve recover it if it is left out.")
 @click.option("--noise-tex", type=_FILE, help="The noise texture. Burn and Dissolve recover it if it is left out.")
-@click.option("--mesh", metavar="FILE", help="An OBJ or glTF file, or sphere, quad or plane. [Web: sphere]")
+@click.option("--mesh", metavar="FILE", help="An OBJ, glTF or FBX file, or sphere, quad or plane. [Web: sphere]")
 @click.option("--fps", type=form.NUMBER, help="The frame rate. [the clip's timestamps, or 30]")
 @click.option("--times", type=form.TIMES, help="Each frame's time in seconds.")
 @click.option("--start", type=form.NUMBER, metavar="T", help="Seconds added to every time. [Web: found]")
@@ -92,6 +91,7 @@ def fit(**arguments: Any) -> int:
 @cli.command()
 @click.argument("result", type=_PATH, metavar="DIR/fit.json")
 @click.option("--out", type=_PATH, required=True, help="A folder for PNGs, or a .gif, an .mp4 or a .png sheet.")
+@_overwrite
 @click.option("--size", type=form.SIZE, help="[the fitted crop's]")
 @click.option("--fps", type=form.NUMBER, help="Draw at this frame rate. [the fitted frames' times]")
 @click.option("--grid", type=form.GRID, help="The layout of a .png sheet.")
@@ -106,21 +106,23 @@ def render(**arguments: Any) -> None:
 @cli.command()
 @click.argument("result", type=_PATH, metavar="DIR/fit.json")
 @click.option("--out", type=_PATH, required=True, help="A .unitypackage, or a folder.")
+@_overwrite
 @click.option("--name", help="What the assets are called. [after --out]")
 @_renaming
-def export(result: Path, out: Path, name: str | None, properties: list[tuple[str, str]]) -> None:
+def export(result: Path, out: Path, overwrite: bool, name: str | None, properties: list[tuple[str, str]]) -> None:
     """Write a fit as a Unity shader, material and animation."""
-    for note in difffx.load_result(result).export(out, name=name, properties=dict(properties)):
+    for note in difffx.load_result(result).export(out, name=name, properties=dict(properties), overwrite=overwrite):
         click.echo(note)
 
 
 @cli.command()
 @click.option("--out", type=_PATH, default="difffx-demo", metavar="DIR", help="[difffx-demo]")
-def demo(out: Path) -> int:
+@_overwrite
+def demo(out: Path, overwrite: bool) -> int:
     """Fit one burn and one web that OpenGL drew, and compare with the truth."""
     from difffx.cli.demo import run
 
-    return run(out)
+    return run(out, overwrite)
 
 
 def execute(arguments: list[str]) -> int:
@@ -135,13 +137,3 @@ def execute(arguments: list[str]) -> int:
     except click.Abort:
         return 130
     return BAD_INPUT
-
-
-def main() -> None:
-    # Torch's idle threads would otherwise spin on the cores that the kernels need.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    # The collector would walk all of torch's objects many times while they load, and again at exit.
-    gc.set_threshold(50_000)
-    status = execute(sys.argv[1:])
-    gc.freeze()
-    sys.exit(status)

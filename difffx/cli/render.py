@@ -9,13 +9,16 @@ from torch import Tensor
 from tqdm import tqdm
 
 from difffx.errors import MAX_FRAMES, InputError
+from difffx.files.guard import Guard
 from difffx.files.movies import write_frames
 from difffx.files.results import read_result
+from difffx.fitting.outcome import keys_out_of_reach
 
 
 def run(
     result: Path,
     out: Path,
+    overwrite: bool,
     size: tuple[int, int] | None,
     fps: float | None,
     grid: tuple[int, int] | None,
@@ -36,5 +39,7 @@ def run(
                 yield chunk
                 bar.update(len(chunk))
 
-        layout = write_frames(out, chunks(), times, grid=grid)
+        layout = write_frames(out, chunks(), times, grid=grid, guard=Guard(overwrite, outcome.sources))
+    for note in keys_out_of_reach(outcome.curves, min(outcome.times), max(outcome.times)):
+        click.echo(note)
     click.echo(f"wrote {len(times)} frames to {out}" + (f", on a grid of {layout[0]}x{layout[1]}" if layout else ""))

@@ -11,6 +11,8 @@ from difffx.errors import InputError
 Numbers = Sequence[float] | np.ndarray
 
 _TRIED_PLACES = 9
+# Placing keys takes thousands of solves, so on a long clip it sees only some frames, and then those that it missed.
+_MOST_SAMPLES, _MOST_ROUNDS = 256, 4
 
 
 def reduce_keys(
@@ -38,16 +40,28 @@ def reduce_keys(
     high = (values if high is None else np.asarray(high, float)) + tolerance
     if low.max() <= high.min():
         return Curve([float(times[0])], [float(np.clip(np.median(values), low.max(), high.min()))], monotone=monotone)
-    samples = _Samples.of(times, values, low, high, tolerance)
-    knots = times[[0, -1]]
-    while samples.misses(knots).max() > 0 and len(knots) < min(max_keys, len(times)):
-        knots = samples.with_another(knots)
-    for index in reversed(range(1, len(knots) - 1)):
-        fewer = samples.tuned(np.delete(knots, index), index)
-        if samples.misses(fewer).max() == 0:
-            knots = fewer
+    knots, chosen = times[[0, -1]], _telling(values)
+    for _ in range(_MOST_ROUNDS):
+        samples = _Samples.of(times[chosen], values[chosen], low[chosen], high[chosen], tolerance)
+        knots = samples.placed(knots, min(max_keys, len(chosen)))
+        if len(chosen) == len(times):
+            break
+        samples = _Samples.of(times, values, low, high, tolerance)
+        missed = samples.misses(knots)[: len(times)]
+        if not missed.any() or len(knots) >= max_keys:
+            break
+        chosen = np.union1d(chosen, np.argsort(missed)[-_MOST_SAMPLES // 4 :])
     key_values, slopes = samples.solve(knots[None])[0][0].reshape(2, -1)
     return Curve(knots.tolist(), key_values.tolist(), slopes.tolist(), monotone=monotone)
+
+
+def _telling(values: np.ndarray) -> np.ndarray:
+    """Which frames to place keys by: some evenly through the clip, and as many evenly along its rises and falls."""
+    if len(values) <= _MOST_SAMPLES:
+        return np.arange(len(values))
+    travelled = np.abs(np.diff(values, prepend=values[0])).cumsum()
+    moving = np.searchsorted(travelled, np.linspace(0, travelled[-1], _MOST_SAMPLES // 2))
+    return np.union1d(moving, np.linspace(0, len(values) - 1, _MOST_SAMPLES // 2).round().astype(int))
 
 
 @dataclass
@@ -101,6 +115,16 @@ class _Samples:
                 self.weights = np.where(missed > 0, np.maximum(self.weights * 1.5, 0.5 / self.tolerance), self.weights)
         self.targets, self.weights = targets, weights
         return missed
+
+    def placed(self, knots: np.ndarray, most: int) -> np.ndarray:
+        """Add keys until the curve passes through every range, then take out those that it can do without."""
+        while self.misses(knots).max() > 0 and len(knots) < most:
+            knots = self.with_another(knots)
+        for index in reversed(range(1, len(knots) - 1)):
+            fewer = self.tuned(np.delete(knots, index), index)
+            if self.misses(fewer).max() == 0:
+                knots = fewer
+        return knots
 
     def with_another(self, knots: np.ndarray) -> np.ndarray:
         places = np.linspace(knots[:-1], knots[1:], 5 if len(knots) < 10 else 3)[1:-1].ravel()

@@ -1,12 +1,14 @@
 """Write beside the destination and rename at the end, so that a failure leaves what was there before."""
 
 import os
+import secrets
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from difffx.errors import InputError
+from difffx.signals import unwinding_on_signals
 
 
 @contextmanager
@@ -34,7 +36,7 @@ def replacing_files(folder: str | os.PathLike[str], stale: Iterable[Path] = ()) 
         with ExitStack() as undo:
             for number, old in enumerate(dict.fromkeys([*moves, *stale])):
                 _refuse_folder(old)
-                if old.exists():
+                if os.path.lexists(old):
                     _move(old, scratch / str(number), undo)
             for destination, new in moves.items():
                 _make_folder(destination.parent, undo)
@@ -45,11 +47,16 @@ def replacing_files(folder: str | os.PathLike[str], stale: Iterable[Path] = ()) 
 @contextmanager
 def _scratch_in(folder: Path, destination: Path) -> Iterator[Path]:
     try:
-        with ExitStack() as undo:
+        with unwinding_on_signals(), ExitStack() as undo:
             _make_folder(folder, undo)
-            # Inside the destination's folder, because a rename cannot cross file systems.
-            with TemporaryDirectory(prefix=".difffx-", dir=folder) as scratch:
-                yield Path(scratch)
+            # Inside the destination's folder, because a rename cannot cross file systems. Not from `tempfile`, whose
+            # folders are owner-only, which on Windows a file inherits and keeps.
+            scratch = folder / f".difffx-{secrets.token_hex(6)}"
+            try:
+                scratch.mkdir()
+                yield scratch
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
             undo.pop_all()
     except OSError as error:
         raise InputError(f"{destination}: cannot write it: {error.strerror or error}") from error
@@ -70,8 +77,12 @@ def _remove_if_empty(folder: Path) -> None:
 
 
 def _move(source: Path, destination: Path, undo: ExitStack) -> None:
+    def move_back() -> None:
+        if not os.path.lexists(source):
+            os.replace(destination, source)
+
+    undo.callback(move_back)  # first, since a signal may come between any two lines
     os.replace(source, destination)
-    undo.callback(os.replace, destination, source)
 
 
 def _refuse_folder(path: Path) -> None:

@@ -7,15 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from natsort import natsorted, ns
 from torch import Tensor
 
 from difffx.errors import InputError
 from difffx.files import images
+from difffx.files.delays import played_times
+from difffx.files.numbering import numbering, without_companions
+from difffx.files.stills import Header
+from difffx.files.suffixes import STILL_SUFFIXES, VIDEO_SUFFIXES
 from difffx.fitting.clip import CHUNK_PIXELS, Clip, Decoder, Frames, check_limits
-
-VIDEO_SUFFIXES = (".gif", ".mp4", ".m4v", ".mov", ".webm", ".mkv")
-UNSET_DELAY_MS = 100  # what browsers make of a delay of 0
 
 
 def load_clip(
@@ -59,13 +59,16 @@ def _decoder(path: Path, grid: tuple[int, int] | None) -> Decoder:
         return ImageSequence(str(path), map(Path, glob.iglob(str(path), recursive=True)))
     if path.suffix.lower() in VIDEO_SUFFIXES:
         return _video(path)
-    if path.suffix.lower() not in (*images.SUFFIXES, ".apng"):
-        known = ", ".join((*VIDEO_SUFFIXES, ".apng", *images.SUFFIXES))
-        raise InputError(f"{path}: a clip must be a folder, or end in one of {known}")
+    if path.suffix.lower() not in STILL_SUFFIXES:
+        raise InputError(
+            f"{path}: a clip must be a folder, or end in one of {', '.join(VIDEO_SUFFIXES + STILL_SUFFIXES)}"
+        )
     header = images.read_header(path)
     if header.frames == 1 or header.format == "MPO":  # a camera's JPEG may carry previews
         return Sheet(path, 1, 1)
     check_limits(str(path), header.frames, header.size)
+    if header.format == "TIFF":
+        return Pages(path, header)
     return AnimatedWebP(path, header) if header.format == "WEBP" else _video(path, header.frames)
 
 
@@ -75,24 +78,24 @@ def _video(path: Path, promised_frames: int = 0) -> Decoder:
     return Video(path, promised_frames)
 
 
-class ImageSequence:
-    """One image a frame, in natural order."""
-
-    times: Sequence[float] | None = None
+class ImageSequence(Decoder):
+    """One image a frame, in the order of their numbers."""
 
     def __init__(self, name: str, candidates: Iterable[Path]) -> None:
-        visible = (path for path in candidates if path.suffix.lower() in images.SUFFIXES and path.name[0] != ".")
-        paths = natsorted(sorted(path for path in visible if not path.is_dir()), alg=ns.PATH | ns.IGNORECASE)
+        visible = (path for path in candidates if path.suffix.lower() in STILL_SUFFIXES and path.name[0] != ".")
+        paths = without_companions(path for path in visible if not path.is_dir())
         if not paths:
-            raise InputError(f"{name}: no images ({', '.join(images.SUFFIXES)}) were found there")
+            raise InputError(f"{name}: no images ({', '.join(STILL_SUFFIXES)}) were found there")
         self.name, self.count, self.size = name, len(paths), images.read_header(paths[0]).size
         check_limits(name, self.count, self.size)
-        self.paths, self.headers = [path.absolute() for path in paths], [images.read_header(path) for path in paths]
-        self.channels = max(header.channels for header in self.headers)
-        for path, header in zip(paths, self.headers):
+        headers = {path: images.read_header(path) for path in paths}
+        for path, header in headers.items():
             if header.size != self.size:
                 sizes = [f"{width} x {height}" for height, width in (header.size, self.size)]
                 raise InputError(f"{path}: it is {sizes[0]}, but {paths[0].name} is {sizes[1]}")
+        paths, self.ticks, self.times, self.doubt = numbering(paths)
+        self.paths, self.headers = [path.absolute() for path in paths], [headers[path] for path in paths]
+        self.channels = max(header.channels for header in self.headers)
 
     def decode(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
         workers = min(os.cpu_count() or 1, 8)
@@ -104,48 +107,55 @@ class ImageSequence:
             yield from decoded
 
     def _frame(self, index: int) -> np.ndarray:
-        with images.open_image(self.paths[index]) as image:
-            return images.to_bytes(image, self.headers[index], self.channels)
+        return images.read_frame(self.paths[index], self.headers[index], self.channels)
 
 
-class Sheet:
+class Pages(Decoder):
+    """A TIFF with a frame on each page."""
+
+    def __init__(self, path: Path, header: Header) -> None:
+        self.name, self.paths, self.header = str(path), [path.absolute()], header
+        self.count, self.size, self.channels = header.frames, header.size, header.channels
+
+    def decode(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
+        return (images.read_frame(self.paths[0], self.header, self.channels, index) for index in indices)
+
+
+class Sheet(Decoder):
     """A flipbook: equal cells, in rows from the top left."""
-
-    times: Sequence[float] | None = None
 
     def __init__(self, path: Path, columns: int, rows: int) -> None:
         self.header = images.read_header(path)
         height, width = self.header.size
         if columns < 1 or rows < 1 or width % columns or height % rows:
             raise InputError(f"grid {columns}x{rows}: it does not divide {path}, which is {width} x {height}")
-        self.name, self.path, self.columns = str(path), path.absolute(), columns
+        self.name, self.paths, self.columns = str(path), [path.absolute()], columns
         self.count, self.size, self.channels = columns * rows, (height // rows, width // columns), self.header.channels
 
     def decode(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
-        with images.open_image(self.path) as image:
-            sheet = images.to_bytes(image, self.header, self.channels)
+        sheet = images.read_frame(self.paths[0], self.header, self.channels)
         height, width = self.size
         for index in indices:
             row, column = divmod(index, self.columns)
             yield sheet[row * height : (row + 1) * height, column * width : (column + 1) * width]
 
 
-class AnimatedWebP:
+class AnimatedWebP(Decoder):
     """FFmpeg does not read these."""
 
-    def __init__(self, path: Path, header: images.Header) -> None:
-        self.name, self.path, self.header = str(path), path.absolute(), header
+    def __init__(self, path: Path, header: Header) -> None:
+        self.name, self.paths, self.header = str(path), [path.absolute()], header
         self.count, self.size, self.channels = header.frames, header.size, header.channels
         delays = []
         with images.open_image(path) as image:
             for index in range(self.count - 1):
                 image.seek(index)
                 image.load()  # only then does Pillow know the delay
-                delays.append(image.info["duration"] or UNSET_DELAY_MS)
-        self.times: Sequence[float] | None = (np.cumsum([0, *delays]) / 1000).tolist()
+                delays.append(image.info["duration"] / 1000)
+        self.times = played_times(delays)
 
     def decode(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
-        with images.open_image(self.path) as image:
+        with images.open_image(self.paths[0]) as image:
             for index in indices:
                 image.seek(index)
                 yield images.to_bytes(image, self.header, self.channels)

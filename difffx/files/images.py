@@ -1,11 +1,12 @@
-"""Still images, through Pillow."""
+"""Still images. Pillow reads most, and `studio` and `photoshop` the rest."""
 
+import importlib
 import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from types import ModuleType
 
 import numpy as np
 import torch
@@ -14,31 +15,23 @@ from torch import Tensor
 
 from difffx.errors import MAX_PIXELS, InputError
 from difffx.files.atomic import replacing_file
+from difffx.files.stills import Header, too_large
+from difffx.files.suffixes import WRITTEN_STILL_SUFFIXES
 
-# Not all that Pillow knows: some of its readers start other programs.
-FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TGA")
-SUFFIXES = (".png", ".jpg", ".jpeg", ".tga", ".bmp", ".webp")
-# For each EXIF orientation: whether to mirror left and right, and then how many quarter turns anticlockwise.
-ORIENTATIONS = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3), 7: (True, 3), 8: (False, 1)}
-
-
-class Header(NamedTuple):
-    format: str
-    size: tuple[int, int]  # (H, W), upright
-    channels: int
-    frames: int
-    orientation: tuple[bool, int]
-    deep_colour: bool
+# Not all that Pillow knows: some of its readers start other programs. TGA comes last, since it has no signature.
+_PILLOW_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "DDS", "TGA")
+_OTHER_READERS = {"TIFF": "studio", "EXR": "studio", "PSD": "photoshop"}
+_SIGNATURES = dict.fromkeys((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), "TIFF") | {b"v/1\1": "EXR", b"8BPS": "PSD"}
 
 
 def load_image(path: str | os.PathLike[str]) -> Tensor:
     """float32 `(4, H, W)` in [0, 1] with straight alpha, upright, at the file's full precision."""
     path = Path(path)
     header = read_header(path)
-    with open_image(path) as image:
-        samples = _deep_colour(path) if header.deep_colour else _samples(image, 4)
-    planes = np.ascontiguousarray(_upright(samples, header).transpose(2, 0, 1), np.float32)
-    return torch.from_numpy(planes / np.float32(np.iinfo(samples.dtype).max))
+    samples = _upright(_deep_colour(path) if header.deep_colour else _stored(path, header, header.channels), header)
+    planes = np.ones((4, *header.size), np.float32)
+    np.divide(samples.transpose(2, 0, 1), np.float32(_white(samples)), out=planes[: samples.shape[2]])
+    return torch.from_numpy(planes)
 
 
 def save_image(path: str | os.PathLike[str], image: Tensor, *, bits: int = 8) -> None:
@@ -46,51 +39,90 @@ def save_image(path: str | os.PathLike[str], image: Tensor, *, bits: int = 8) ->
     path = Path(path)
     if image.ndim != 3 or len(image) not in (1, 3, 4) or not image.numel():
         raise InputError(f"{path}: an image must have shape (C, H, W) with C 1, 3 or 4, not {tuple(image.shape)}")
-    if path.suffix.lower() not in SUFFIXES:
-        raise InputError(f"{path}: an image's name must end in one of {', '.join(SUFFIXES)}")
+    if path.suffix.lower() not in WRITTEN_STILL_SUFFIXES:
+        raise InputError(f"{path}: an image's name must end in one of {', '.join(WRITTEN_STILL_SUFFIXES)}")
     if bits != 8 and (bits, len(image), path.suffix.lower()) != (16, 1, ".png"):
         raise InputError(f"{path}: bits must be 8, or 16 for a grey PNG, not {bits}")
-    values = image.detach().to("cpu", torch.float32) / (255 if image.dtype == torch.uint8 else 1)
-    levels = (values.clamp(0, 1) * (2**bits - 1)).round().permute(1, 2, 0).squeeze(2).numpy()
+    levels, scale = np.empty((*image.shape[1:], len(image)), f"uint{bits}"), 255 if image.dtype == torch.uint8 else 1
+    for channel, plane in enumerate(image.detach()):  # one at a time, since a texture may be huge
+        levels[..., channel] = (plane.to("cpu", torch.float32) / scale).clamp_(0, 1).mul_(2**bits - 1).round_()
     with replacing_file(path) as temporary:
-        Image.fromarray(levels.astype(f"uint{bits}")).save(temporary)
+        Image.fromarray(levels[..., 0] if len(image) == 1 else levels).save(temporary)
 
 
 def read_header(path: Path) -> Header:
-    """Decodes no pixel, and refuses an image past the limit."""
-    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), open_image(path) as image:
-        if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        # PNG's own getexif decodes the image, in case the tag comes after the pixels.
-        mirror, turns = ORIENTATIONS.get(Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1), (False, 0))
-        return Header(
-            format=image.format or "",
-            size=(image.width, image.height) if turns % 2 else (image.height, image.width),
-            channels=4 if image.has_transparency_data else 3,
-            frames=getattr(image, "n_frames", 1) - image.info.get("default_image", 0),
-            orientation=(mirror, turns),
-            deep_colour=image.format == "PNG" and any(t.args in ("RGB;16B", "RGBA;16B", "LA;16B") for t in image.tile),
-        )
+    """Decodes no pixel, and refuses an image past the limit. The content decides the format, not the name."""
+    with _reading(path), path.open("rb") as file:
+        kind = _SIGNATURES.get(file.read(4))
+    return _reader(kind).read_header(path, kind) if kind else _pillow_header(path)
+
+
+def read_frame(path: Path, header: Header, channels: int, page: int = 0) -> np.ndarray:
+    """Upright uint8 `(H, W, channels)`."""
+    return _bytes(_stored(path, header, channels, page), header, channels)
+
+
+def to_bytes(image: Image.Image, header: Header, channels: int) -> np.ndarray:
+    """`read_frame` of an image that is open."""
+    return _bytes(_samples(image, channels), header, channels)
 
 
 @contextmanager
 def open_image(path: Path) -> Iterator[ImageFile.ImageFile]:
     """Pillow decodes lazily, so its failures anywhere in the block become an InputError."""
+    with _reading(path), Image.open(path, formats=_PILLOW_FORMATS) as image:
+        yield image
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        with Image.open(path, formats=FORMATS) as image:
-            yield image
+        yield
     except Image.DecompressionBombError:
-        raise InputError(f"{path}: it has more than the limit of {MAX_PIXELS:,} pixels") from None
+        raise too_large(path) from None
     except UnidentifiedImageError:
-        raise InputError(f"{path}: it is corrupt, or not an image ({', '.join(FORMATS)})") from None
-    except (OSError, EOFError, SyntaxError, ValueError) as error:
+        known = ", ".join((*_PILLOW_FORMATS, *_OTHER_READERS))
+        raise InputError(f"{path}: it is corrupt, or not an image ({known})") from None
+    except (OSError, EOFError, SyntaxError, ValueError, NotImplementedError) as error:
         raise InputError(f"{path}: cannot read it: {getattr(error, 'strerror', None) or error}") from error
 
 
-def to_bytes(image: Image.Image, header: Header, channels: int) -> np.ndarray:
-    """Upright uint8 `(H, W, channels)`."""
-    samples = _samples(image, channels)
-    return _upright(samples if samples.dtype == np.uint8 else np.round(samples / 257).astype(np.uint8), header)
+def _reader(kind: str) -> ModuleType:
+    return importlib.import_module(f"difffx.files.{_OTHER_READERS[kind]}")  # each is slow to load
+
+
+def _pillow_header(path: Path) -> Header:
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), open_image(path) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        return Header(
+            format=image.format or "",
+            stored_size=(image.height, image.width),
+            channels=4 if image.has_transparency_data else 3,
+            frames=getattr(image, "n_frames", 1) - image.info.get("default_image", 0),
+            # PNG's own getexif decodes the image, in case the tag comes after the pixels.
+            exif_orientation=Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1),
+            deep_colour=image.format == "PNG" and any(t.args in ("RGB;16B", "RGBA;16B", "LA;16B") for t in image.tile),
+        )
+
+
+def _stored(path: Path, header: Header, channels: int, page: int = 0) -> np.ndarray:
+    if header.format in _OTHER_READERS:
+        return _reader(header.format).samples(path, header, page)
+    with open_image(path) as image:
+        return _samples(image, channels)
+
+
+def _bytes(samples: np.ndarray, header: Header, channels: int) -> np.ndarray:
+    if samples.dtype != np.uint8:
+        samples = np.round(samples * np.float32(255 / _white(samples))).astype(np.uint8)
+    if samples.shape[2] < channels:
+        samples = np.pad(samples, ((0, 0), (0, 0), (0, 1)), constant_values=255)
+    return _upright(samples[..., :channels], header)
+
+
+def _white(samples: np.ndarray) -> int:
+    return 1 if samples.dtype.kind == "f" else np.iinfo(samples.dtype).max
 
 
 def _samples(image: Image.Image, channels: int) -> np.ndarray:

@@ -14,12 +14,11 @@ from torch import Tensor
 
 from difffx.errors import MAX_PIXELS, InputError
 from difffx.files.atomic import replacing_file, replacing_files
+from difffx.files.guard import Guard, check_folder_name
 from difffx.files.images import open_image
 from difffx.fitting.clip import DEFAULT_FPS, check_limits, check_times
 
-# Whoever asks for one of these does not want a folder of that name.
-UNWRITTEN_SUFFIXES = (".webm", ".mov", ".mkv", ".m4v", ".avi", ".webp", ".apng", ".jpg", ".jpeg", ".tga", ".bmp")
-SIGNATURE = "Software", "difffx"
+SIGNATURE = "difffx"  # inside each file, which is how a later render knows that it may replace it
 GIF_SHORTEST_DELAY = 2  # hundredths of a second; players stretch a shorter delay to a tenth
 GIF_TRANSPARENT = 255
 MP4_TICKS = 90_000
@@ -31,6 +30,7 @@ def write_frames(
     times: Sequence[float],
     *,
     grid: tuple[int, int] | None = None,
+    guard: Guard = Guard(),
 ) -> tuple[int, int] | None:
     """Write uint8 `(n, C, H, W)` chunks with straight alpha, one frame for each of `times`, as the suffix says.
 
@@ -38,8 +38,10 @@ def write_frames(
     """
     path, times = Path(path), [float(time) for time in times]
     suffix = path.suffix.lower()
-    if suffix in UNWRITTEN_SUFFIXES:
-        raise InputError(f"{path}: frames can be written to a .gif, an .mp4, a .png sheet or a folder, not to {suffix}")
+    if suffix in (".png", ".gif", ".mp4"):
+        guard.check([path], _is_signed)
+    else:
+        check_folder_name(path, "frames can be written to a .gif, an .mp4, a .png sheet or a folder")
     if grid is not None and suffix != ".png":
         raise InputError(f"grid: it applies to a .png sheet, not to {path}")
     check_limits(str(path), len(times), (1, 1))
@@ -51,7 +53,7 @@ def write_frames(
     elif suffix == ".mp4":
         _write_mp4(path, frames, _ticks(times, MP4_TICKS))
     else:
-        _write_folder(path, frames, len(times))
+        _write_folder(path, frames, len(times), guard)
     return None
 
 
@@ -94,7 +96,7 @@ def _write_gif(path: Path, frames: Iterator[np.ndarray], ticks: list[int]) -> No
                 continue
             image = _quantize(frame)
             if index == 0:
-                file.writelines(GifImagePlugin.getheader(image.copy(), info={"loop": 0})[0])
+                file.writelines(GifImagePlugin.getheader(image.copy(), info={"loop": 0, "comment": SIGNATURE})[0])
             # A frame with holes must be cleared away, or the next would show it through its own.
             holes = {"transparency": GIF_TRANSPARENT, "disposal": 2} if frame.shape[2] == 4 else {}
             file.writelines(
@@ -120,6 +122,7 @@ def _write_mp4(path: Path, frames: Iterator[np.ndarray], ticks: list[int]) -> No
     if min(np.diff(ticks)) < 1:
         raise InputError(f"{path}: an MP4 cannot hold more than {MP4_TICKS:,} frames a second")
     with replacing_file(path) as temporary, temporary.open("wb") as file, av.open(file, "w", "mp4") as container:
+        container.metadata["encoding_tool"] = SIGNATURE  # unlike a comment, a converted copy does not inherit it
         rate = Fraction(len(durations) * MP4_TICKS, ticks[-1]).limit_denominator(1001)
         # Without B-frames packets leave in the order shown, so each can carry its true duration.
         stream = container.add_stream("libx264", rate, {"crf": "16", "preset": "fast", "bf": "0"})
@@ -176,7 +179,7 @@ def _write_sheet(path: Path, frames: Iterator[np.ndarray], count: int, grid: tup
         )
         for index, frame in enumerate(chain([first], frames)):
             sheet.paste(Image.fromarray(frame), (index % columns * width, index // columns * height))
-        sheet.save(temporary)
+        sheet.save(temporary, pnginfo=_png_signature())
     return columns, rows
 
 
@@ -187,23 +190,28 @@ def _grid_for(count: int) -> tuple[int, int]:
     return columns, math.ceil(count / columns)
 
 
-def _write_folder(folder: Path, frames: Iterator[np.ndarray], count: int) -> None:
+def _write_folder(folder: Path, frames: Iterator[np.ndarray], count: int, guard: Guard) -> None:
     names = [f"frame_{index:05d}.png" for index in range(count)]
-    existing = set(folder.glob(f"frame_{'[0-9]' * 5}.png"))
-    # A recording's frames may well have such names, so ours are told apart by a signature inside them.
-    ours = set(filter(_is_signed, existing))
-    if in_the_way := (existing - ours) & {folder / name for name in names}:
-        raise InputError(f"{min(in_the_way)}: difffx did not write it and will not replace it; choose another folder")
-    signature = PngImagePlugin.PngInfo()
-    signature.add_text(*SIGNATURE)
-    with replacing_files(folder, stale=ours) as staging:
+    guard.check([folder / name for name in names], _is_signed)
+    with replacing_files(folder, guard.removable(folder.glob(f"frame_{'[0-9]' * 5}.png"), _is_signed)) as staging:
         for index, frame in enumerate(frames):
-            Image.fromarray(frame).save(staging / names[index], pnginfo=signature, compress_level=3)
+            Image.fromarray(frame).save(staging / names[index], pnginfo=_png_signature(), compress_level=3)
+
+
+def _png_signature() -> PngImagePlugin.PngInfo:
+    info = PngImagePlugin.PngInfo()
+    info.add_text("Software", SIGNATURE)
+    return info
 
 
 def _is_signed(path: Path) -> bool:
     try:
+        if path.suffix.lower() == ".mp4":
+            from difffx.files.video import open_video
+
+            with open_video(path) as (container, _):
+                return container.metadata.get("encoder") == SIGNATURE
         with open_image(path) as image:
-            return SIGNATURE in image.info.items()
+            return image.info.get("Software") == SIGNATURE or image.info.get("comment") == SIGNATURE.encode()
     except InputError:
         return False

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -26,10 +27,13 @@ class Decoder(Protocol):
     """Where a clip's pixels come from. It holds no open file, so that it can be pickled."""
 
     name: str
+    paths: Sequence[Path]
     count: int
     size: tuple[int, int]
     channels: int  # 4 if the format can hold transparency, whether or not it does, else 3
-    times: Sequence[float] | None  # seconds from the first frame, if the format has timestamps
+    times: Sequence[float] | None = None  # seconds from the first frame, if the format has timestamps
+    ticks: Sequence[int] | None = None  # frames from the first, if some may be missing in between
+    doubt: str = ""  # why its frames may not be evenly spaced, although it has no timestamps
 
     def decode(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
         """These frames, which ascend strictly, each as uint8 `(H, W, channels)` with straight alpha."""
@@ -78,8 +82,10 @@ class Clip:
             raise InputError(f"start: it must be a finite number, not {start:g}")
         if times is None and fps is None:
             times = decoder.times
+        if times is None and decoder.doubt:
+            raise InputError(f"{decoder.name}: {decoder.doubt}; give each frame's time with --times")
         if times is None:
-            times = [index / (fps or DEFAULT_FPS) for index in range(decoder.count)]
+            times = [tick / (fps or DEFAULT_FPS) for tick in decoder.ticks or range(decoder.count)]
         if len(times) != decoder.count:
             raise InputError(f"times: {len(times)} were given for the {decoder.count} frames of {decoder.name}")
         seconds = tuple(float(time) + start for time in times)
@@ -106,6 +112,19 @@ class Clip:
     @property
     def name(self) -> str:
         return self._source.decoder.name
+
+    @property
+    def paths(self) -> Sequence[Path]:
+        """The files that it is read from."""
+        return self._source.decoder.paths
+
+    @property
+    def notes(self) -> list[str]:
+        """What was made of the source that its owner may not expect."""
+        steps = zip(self.paths, pairwise(self._source.decoder.ticks or ()))
+        gaps = [f"{later - earlier - 1} after {path.name}" for path, (earlier, later) in steps if later > earlier + 1]
+        listed = ", ".join(gaps[:5] + ["..."] * (len(gaps) > 5))
+        return [f"frames are missing ({listed}), and the others keep their times"] if gaps else []
 
     @property
     def size(self) -> tuple[int, int]:
@@ -154,10 +173,12 @@ class Clip:
         single_pass = self._source.frames(self.indices)
         for first in range(0, len(self), length):
             indices = np.array(self.indices[first : first + length])
-            wanted = np.unique(indices).tolist()
+            order = indices.argsort()
+            unique, firsts = np.unique(indices[order], return_index=True)
+            wanted, places = unique.tolist(), np.split(order, firsts[1:])
             chunk = self._empty(len(indices), step)
-            for index, frame in zip(wanted, single_pass if in_order else self._source.frames(wanted)):
-                chunk.numpy()[indices == index] = frame[window]
+            for place, frame in zip(places, single_pass if in_order else self._source.frames(wanted)):
+                chunk.numpy()[place] = frame[window]
             yield slice(first, first + len(indices)), chunk
 
     def _empty(self, count: int, step: int) -> Tensor:
@@ -227,9 +248,9 @@ class _Source:
             yield frame
 
 
-class _InMemory:
+class _InMemory(Decoder):
     name = "the frames"
-    times: Sequence[float] | None = None
+    paths: Sequence[Path] = ()
 
     def __init__(self, frames: Tensor | np.ndarray, premultiplied: bool) -> None:
         shape = tuple(frames.shape)

@@ -19,11 +19,13 @@ from difffx.fitting.problem import Problem
 from difffx.fitting.request import cropped, held_values, prepared, searched_ranges, weight_of
 from difffx.fitting.scan import final_scan
 from difffx.fitting.verdict import measure
+from difffx.render.stacks import unchanging_textures
 
 _TEXTURE_RATE, _VERTEX_RATE = 0.03, 0.002
 
 
 @torch.no_grad()
+@unchanging_textures()
 def fit(
     effect: Effect,
     clip: Clip,
@@ -69,7 +71,15 @@ def fit(
     chosen = clip.select(frames, crop)
     weight, picture = (cropped(image, clip, chosen) for image in (weight, picture))
     problem = Problem(
-        effect, chosen, params, free, torch.Generator().manual_seed(seed), report, weight, picture, notes=notes
+        effect,
+        chosen,
+        params,
+        free,
+        torch.Generator().manual_seed(seed),
+        report,
+        weight,
+        picture,
+        notes=clip.notes + notes,
     )
     problem.values |= held
 

@@ -18,6 +18,7 @@ from difffx.fitting.smoothing import pooled
 # A rest is a run of frames whose progress is near an end, if one of them is all but at it.
 _AT_REST, _AT_END = 0.02, 0.002
 _FEWEST_FRAMES = 4
+_MOST_COMPARED = 256  # frames of a pass, since each is compared with all before it
 
 
 def find_effect(
@@ -87,7 +88,10 @@ def _padded_box(mask: Tensor, cell: int, size: tuple[int, int], worth_cropping: 
 
 def _best_pass(footage: Footage) -> range:
     """Passes are split only where the image is whole or gone. The deepest and best sampled one wins."""
-    progress = footage.progress().numpy()
+    if not footage.changing.any():
+        return range(len(footage.frames))
+    advances = footage.advances()
+    progress = advances.mean(1).numpy()
     finishes = progress.max() > 0.9
     from_end = np.minimum(progress - progress.min(), progress.max() - progress if finishes else 1)
     resting = ndimage.binary_propagation(from_end < _AT_END, mask=from_end < _AT_REST)
@@ -99,7 +103,7 @@ def _best_pass(footage: Footage) -> range:
         len(progress) - 1,
     ]
     passes = [
-        _consistent_part(footage, progress, range(first, last + 1), run)
+        _consistent_part(advances, progress, range(first, last + 1), run)
         for (first, last), run in zip(itertools.pairwise(turns), moves)
     ]
 
@@ -119,17 +123,20 @@ def _turning_point(progress: np.ndarray, rest: range) -> int:
     return rest[int(np.percentile(np.flatnonzero(remoteness > remoteness.max() - 1e-3), 50, method="nearest"))]
 
 
-def _consistent_part(footage: Footage, progress: np.ndarray, frames: range, moving: list[int]) -> range:
+def _consistent_part(advances: Tensor, progress: np.ndarray, frames: range, moving: list[int]) -> range:
     """Cut a pass where the clip jumps back to loop, and an unfinished one where its settings change."""
-    jumps = [t for t in frames[1:] if abs(progress[t] - progress[t - 1]) > 0.9 * np.ptp(progress[frames])]
+    own = progress[frames.start : frames.stop]
+    jumps = (frames.start + 1 + np.flatnonzero(np.abs(np.diff(own)) > 0.9 * np.ptp(own))).tolist()
     start = max([t for t in jumps if t <= moving[0]], default=frames.start)
     stop = min([t for t in jumps if t > moving[-1]], default=frames.stop)
     if progress[start:stop].max() > 0.9:
         return range(start, stop)
     # Under one set of settings, all pixels advance or retreat together. A wider edge or another noise does both.
-    advances = footage.advances()[start:stop]
-    for index, advance in enumerate(advances):
-        earlier = advances[: index + 1]
+    advances = advances[start:stop]
+    changes = [0, *(1 + advances.diff(dim=0).any(1).nonzero()[:, 0]).tolist()]
+    compared = changes[:: math.ceil(len(changes) / _MOST_COMPARED)]
+    for count, index in enumerate(compared, 1):
+        advance, earlier = advances[index], advances[compared[:count]]
         came_back, gave_way = (earlier == 1) & (advance < 1), advance > earlier
         if came_back.float().mean(1).minimum(gave_way.float().mean(1)).max() > 0.03:
             # Someone was at the controls, and probably began when the effect first paused.

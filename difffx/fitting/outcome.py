@@ -1,7 +1,8 @@
 """What a fit found, how well it explains the clip, and what it leaves open."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -37,6 +38,18 @@ class Progress(NamedTuple):
     loss: float
 
 
+def keys_out_of_reach(values: Mapping[str, Tensor | Curve], start: float, end: float) -> Iterator[str]:
+    """A note for each curve that goes on past the times that are played."""
+    slack = 1e-6 * max(abs(start), abs(end), 1)  # keys are float32
+    for name, value in values.items():
+        keys = value.keys() if isinstance(value, Curve) else []
+        if outside := [f"{key.time:g}" for key in keys if not start - slack <= key.time <= end + slack]:
+            yield (
+                f"The keys of {name} at {', '.join(outside)} s are not reached, since only {start:g} to {end:g} s is "
+                'played. To play them, extend "times" in fit.json.'
+            )
+
+
 @dataclass(repr=False)
 class Outcome:
     """`effect` is the fitted copy of the effect; `frames`, `crop` (x, y, w, h) and `times` are what it was fitted to.
@@ -47,6 +60,7 @@ class Outcome:
     uncertainty: the standard error of each fitted parameter that is not a curve, as a number or a list.
     notes: what the fit chose by itself. undetermined: what the frames do not settle.
     clip: the fitted frames, which a stored result no longer has.
+    sources: the files that a stored result was read from.
     """
 
     effect: Effect
@@ -66,6 +80,7 @@ class Outcome:
     stopped: str = ""
     command: str = ""
     clip: Clip | None = None
+    sources: tuple[Path, ...] = ()
 
     def __repr__(self) -> str:
         return f"<{type(self.effect).__name__} fitted to {len(self.frames)} frames: {self.verdict}. {self.cause}>"

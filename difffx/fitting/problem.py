@@ -95,8 +95,9 @@ class Problem:
         self.values |= {name: value for name, value in values.items() if self.may_find(name)}
 
     def branch(self) -> "Problem":
-        """A copy to try something on. It shares the frames, the random numbers and the history."""
-        shared = (self.clip, self.frames, self.generator, self.history, self.report, self.weight)
+        """A copy to try something on. It shares the frames, the fixed tensors, the random numbers and the history."""
+        fixed = self.effect.buffers(recurse=False)
+        shared = (self.clip, self.frames, self.generator, self.history, self.report, self.weight, *fixed)
         return copy.deepcopy(self, {id(part): part for part in shared})
 
     def adopt(self, branch: "Problem") -> None:

@@ -26,14 +26,16 @@ def expanded(names: Iterable[str]) -> list[str]:
 def prepared(
     effect: Effect, free: Iterable[str], fix: Mapping[str, Any], animate: Iterable[str]
 ) -> tuple[Effect, list[str]]:
-    """A copy of the effect, freed and fixed as asked, and the names of the values that are then free."""
+    """A copy of the effect that shares its fixed tensors, freed and fixed as asked, and the names that are free."""
     animate = expanded(animate)
     free = expanded(free) + animate
     if both := fix.keys() & free:
         raise InputError(f"{both.pop()} cannot be both free and fixed")
     if effect.mesh is None and (placed := set(free) & set(MESH_PLACEMENT)):
         raise InputError(f"{placed.pop()} cannot be fitted: without a mesh the effect is drawn flat, at `rect`")
-    effect, fixed = copy.deepcopy((effect, {name: value for name, value in fix.items() if name not in CLIP_PARAMS}))
+    fixed = {name: value for name, value in fix.items() if name not in CLIP_PARAMS}
+    shared = {id(tensor): tensor.detach() for tensor in effect.buffers(recurse=False)}
+    effect, fixed = copy.deepcopy((effect, fixed), shared)
     effect.fix(**fixed).free(*(name for name in free if name not in CLIP_PARAMS)).float()
     effect.given.update(fix)
     for name in animate:
@@ -45,7 +47,7 @@ def prepared(
         dimensions = len(effect.declared[name].shape) if name in effect.declared else 3
         if (value.values.ndim - 1 if isinstance(value, Curve) else value.ndim) > dimensions:
             raise InputError(f"{name} is a batch, and a fit takes a single effect")
-        if isinstance(value, Tensor) and not value.isfinite().all():
+        if isinstance(value, Tensor) and not torch.stack(value.aminmax()).isfinite().all():  # with no copy of it
             raise InputError(f"{name} must be finite")
     return effect, [name for name in effect.values() if effect.is_free(name)] + ["start"] * ("start" in free)
 

@@ -1,10 +1,10 @@
 """How well the exact render explains the clip, judged against the clip's own noise."""
 
-import itertools
 import math
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 from torch.nn import functional as F
 
 from difffx.fitting.outcome import Verdict
@@ -17,6 +17,8 @@ _FOLLOWED, _FOLLOWED_IN_MOTION = 0.65, 0.85
 
 _STILL = 0.04  # a blurred pixel that changes less than this between frames shows only noise
 _ROUNDING = (1 / 255) ** 2 / 12
+_FRAMES_AT_ONCE = 16
+_MOST_DECOMPOSED = 256  # frames, since the work grows with their cube
 
 
 class Measures(NamedTuple):
@@ -83,23 +85,28 @@ def measure(problem: Problem, quick: bool = False) -> Measures:
         targets.append(blurred(view.target if view.weight is None else view.target * view.weight))
     frames = torch.cat(targets)
     changing_share = float(((frames.amax(0) - frames.amin(0)).amax(0) > 2 * _STILL).float().mean())
-    noise = []
-    for earlier, later in itertools.pairwise(frames):
-        steps = (later - earlier).square()
-        still = F.max_pool2d(steps.amax(0, keepdim=True), 5, 1, 2) < _STILL**2  # the blur spreads real changes
-        noise.append(float(steps.mul_(still).sum() / (still.sum() + 1)) / len(steps) / 2)
     # A lone frame has no time to vary over, so its pattern is its variation in space.
     varying = (frames - (frames.mean(0) if len(frames) > 1 else frames.mean((2, 3), keepdim=True))).flatten(1)
-    energies = torch.linalg.eigvalsh((varying @ varying.T).double()) / varying.numel()
-    pattern = energies[:-1].sum() if len(frames) > 2 else energies.sum()
+    change = float(varying.square().mean())
+    pattern = max(change - _cross_fade(varying), 0.0) if len(frames) > 2 else change
     needed = _FOLLOWED_IN_MOTION if problem.effect.moves_vertices() else _FOLLOWED
-    floor = max(sum(noise) / max(len(noise), 1), _ROUNDING)
-    return Measures(
-        errors,
-        float(torch.cat(blurred_errors).mean()),
-        float(energies.sum()),
-        float(pattern),
-        floor,
-        changing_share,
-        needed,
-    )
+    floor = max(_flicker(frames), _ROUNDING)
+    return Measures(errors, float(torch.cat(blurred_errors).mean()), change, pattern, floor, changing_share, needed)
+
+
+def _flicker(frames: Tensor) -> float:
+    """The variance of the noise, from the pixels that stand still between one frame and the next."""
+    noise = []
+    for first in range(0, len(frames) - 1, _FRAMES_AT_ONCE):
+        steps = frames[first : first + _FRAMES_AT_ONCE + 1].diff(dim=0).square_()
+        still = F.max_pool2d(steps.amax(1, keepdim=True), 5, 1, 2) < _STILL**2  # the blur spreads real changes
+        noise.append(steps.mul_(still).sum((1, 2, 3)) / (still.sum((1, 2, 3)) + 1) / steps.shape[1] / 2)
+    return float(torch.cat(noise).mean()) if noise else 0.0
+
+
+def _cross_fade(varying: Tensor) -> float:
+    """How much of the mean square of `(T, N)` frames one picture explains, at a strength of its own in each."""
+    some = varying[:: math.ceil(len(varying) / _MOST_DECOMPOSED)]
+    strengths = torch.linalg.eigh((some @ some.T).double()).eigenvectors[:, -1]
+    picture = F.normalize(strengths.float() @ some, dim=0)
+    return float((varying @ picture).square().sum()) / varying.numel()

@@ -36,6 +36,12 @@ def unpremultiply(image: Tensor) -> Tensor:
     return torch.cat([image[..., :3, :, :] / image[..., 3:, :, :].clamp_min(1e-6), image[..., 3:, :, :]], -3)
 
 
+def holds_exactly(image: Tensor, bits: int) -> bool:
+    """Whether a file of this depth would lose nothing of the image. A few rows at a time, since it may be huge."""
+    levels = 2**bits - 1
+    return all(((rows.clamp(0, 1) * levels).round() / levels - rows).abs().max() < 1e-6 for rows in image.split(64, -2))
+
+
 def as_background(background: Tensor | Sequence[float], like: Tensor) -> Tensor:
     """A colour `(3,)` or a picture `(..., 3, H, W)`, as a picture that broadcasts."""
     background = torch.as_tensor(background, dtype=like.dtype, device=like.device)

@@ -13,11 +13,12 @@ from difffx.core.vec import Vec
 from difffx.errors import MAX_PIXELS, InputError
 from difffx.render import shading, tiers
 from difffx.render.camera import object_to_screen, project
-from difffx.render.colour import as_background, over, srgb_to_linear
+from difffx.render.colour import as_background, over
 from difffx.render.edges import soften
 from difffx.render.job import Backend, Job, Surface, as_value
 from difffx.render.mesh import Mesh
-from difffx.render.texture import Wrap, mip_atlas
+from difffx.render.stacks import as_stack
+from difffx.render.texture import Wrap
 from difffx.render.triangles import Cull
 
 
@@ -199,9 +200,7 @@ def _uniforms_and_textures(
     else:
         uniforms["_softness"] = uniforms["_one"] * options.softness
     for name, texture in zip(shading.TEXTURES, (scene.main, scene.noise)):
-        stack = texture.reshape(-1, *texture.shape[-3:])
-        stack = srgb_to_linear(stack) if options.linear else stack
-        textures[name] = mip_atlas(stack) if options.mipmaps else stack
+        stack = textures[name] = as_stack(texture, options.linear, options.mipmaps)
         layers = torch.arange(stack.shape[0], dtype=like.dtype, device=like.device)
         uniforms[f"{name}_layer"] = _flatten(layers.view(*texture.shape[:-3], 1), batch, 1)
         uniforms[f"{name}_size"] = like.new_tensor([[texture.shape[-1], texture.shape[-2]]])

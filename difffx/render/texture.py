@@ -25,13 +25,14 @@ class Texture(NamedTuple):
 def mip_atlas(textures: Tensor) -> Tensor:
     """Every mip level of `(N, C, H, W)` textures, side by side along the top of one image."""
     height, width = textures.shape[-2:]
-    columns, level = [], textures
-    for index in range(int(math.log2(max(height, width))) + 1):
+    levels, level = int(math.log2(max(height, width))) + 1, textures
+    atlas = textures.new_zeros(*textures.shape[:-1], int(_level_column(width, levels, 0.5**levels)))
+    for index in range(levels):
         if index:
             level = F.interpolate(level, (max(height >> index, 1), max(width >> index, 1)), mode="bilinear")
-        room = _level_column(width, index + 1, 0.5 ** (index + 1)) - _level_column(width, index, 0.5**index)
-        columns.append(F.pad(level, (0, int(room) - level.shape[-1], 0, height - level.shape[-2])))
-    return torch.cat(columns, -1)
+        column = int(_level_column(width, index, 0.5**index))
+        atlas[..., : level.shape[-2], column : column + level.shape[-1]] = level
+    return atlas
 
 
 def sample(texture: Texture, texel: Vec, wrap: Wrap, level: Value = None) -> Vec:

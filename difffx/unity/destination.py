@@ -2,36 +2,42 @@
 
 import gzip
 import io
+import os
 import tarfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from difffx.errors import InputError
 from difffx.files.atomic import replacing_file, replacing_files
-from difffx.unity.templating import guid
+from difffx.files.guard import Guard, check_folder_name
+from difffx.unity.identifiers import as_asset_name
+from difffx.unity.templating import STAMP_PREFIX, guid, stamp
+
+_PACKAGE = ".unitypackage"
+
+
+def default_name(path: Path) -> str:
+    """That of the package or the folder, less what an asset's name cannot hold."""
+    name = path.stem if path.suffix.lower() == _PACKAGE else Path(os.path.abspath(path)).name
+    return as_asset_name(name)
 
 
 @contextmanager
-def exporting_to(path: Path, name: str) -> Iterator[Path]:
+def exporting_to(path: Path, name: str, guard: Guard) -> Iterator[Path]:
     """An empty folder for assets and their .meta files, which reach `path` if the block succeeds."""
-    if path.suffix.lower() == ".unitypackage":
+    if path.suffix.lower() == _PACKAGE:
+        guard.check([path], _is_our_package)
         with replacing_file(path) as package:
-            if path.exists() and not _is_our_package(path):
-                raise _in_the_way(path)
             staging = package.with_name("assets")
             staging.mkdir()
             yield staging
             _pack(package, _assets(staging), f"Assets/difffx/{name}")
     else:
+        check_folder_name(path, f"an export is written to a {_PACKAGE} or a folder")
         with replacing_files(path) as staging:
             yield staging
-            for asset in _assets(staging):
-                old, meta = path / asset.name, _meta(path / asset.name)
-                # Unity rewrites a .meta file as it likes, but keeps its GUID.
-                if guid(asset.name).encode() not in meta.read_bytes() if meta.exists() else old.exists():
-                    raise _in_the_way(old if old.exists() else meta)
+            guard.check([path / file.name for file in sorted(staging.iterdir())], _is_our_asset)
 
 
 def _pack(package: Path, assets: list[Path], folder: str) -> None:
@@ -54,16 +60,26 @@ def _pack(package: Path, assets: list[Path], folder: str) -> None:
 
 
 def _is_our_package(path: Path) -> bool:
+    """Unity keeps our GUIDs when it packs the assets again, but gives the members a date."""
     try:
         with tarfile.open(path, "r:gz") as archive:
             found = {
-                member.name.removesuffix("/pathname"): file.read(1024).decode(errors="replace").rpartition("/")[2]
+                member: file.read(1024).decode(errors="replace").rpartition("/")[2]
                 for member in archive
                 if member.isfile() and member.name.endswith("/pathname") and (file := archive.extractfile(member))
             }
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError):
         return False
-    return bool(found) and all(guid(file_name) == known for known, file_name in found.items())
+    return bool(found) and all(
+        member.name == f"{guid(file_name)}/pathname" and not member.mtime for member, file_name in found.items()
+    )
+
+
+def _is_our_asset(path: Path) -> bool:
+    """Unity rewrites a .meta file as it likes, but keeps its GUID and its user data. 0.1.0 left the latter empty."""
+    asset = path.with_name(path.name.removesuffix(".meta"))
+    meta = _meta(asset).read_text("utf-8", "replace") if _meta(asset).is_file() else ""
+    return guid(asset.name) in meta and (path != asset or STAMP_PREFIX not in meta or stamp(asset) in meta)
 
 
 def _assets(folder: Path) -> list[Path]:
@@ -72,7 +88,3 @@ def _assets(folder: Path) -> list[Path]:
 
 def _meta(asset: Path) -> Path:
     return asset.with_name(f"{asset.name}.meta")
-
-
-def _in_the_way(path: Path) -> InputError:
-    return InputError(f"{path}: difffx did not write it and will not replace it; export elsewhere or by another name")

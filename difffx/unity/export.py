@@ -16,10 +16,12 @@ from difffx.effects.effect import PLACEMENT, Effect
 from difffx.effects.parameters import Param
 from difffx.effects.traced import trace
 from difffx.errors import InputError
+from difffx.files.guard import Guard
 from difffx.files.meshes import save_mesh
+from difffx.fitting.outcome import keys_out_of_reach
 from difffx.render.scene import Options
 from difffx.unity import hlsl
-from difffx.unity.destination import exporting_to
+from difffx.unity.destination import default_name, exporting_to
 from difffx.unity.expressions import Channel
 from difffx.unity.identifiers import check_asset_name, is_free_identifier
 from difffx.unity.keys import cut
@@ -58,13 +60,14 @@ def export(
     times: Sequence[float],
     name: str | None = None,
     properties: Mapping[str, str] | None = None,
+    guard: Guard = Guard(),
 ) -> list[str]:
     """Write a .unitypackage or a folder whose clip plays from `times[0]` to `times[-1]`, and return notes for the user.
 
     `properties` maps parameters, or their default properties, to the names that they should have.
     """
     kind, options = type(effect), Options(**effect.options)
-    name = kind.__name__ if name is None else name
+    name = default_name(Path(path)) if name is None else name
     check_asset_name(name)
     if len(times) == 0 or not -math.inf < times[0] <= times[-1] < math.inf:
         raise InputError("times: there must be at least one, with the first and last finite and in order")
@@ -85,7 +88,7 @@ def export(
     played["time"] = [Key(time, time, 1.0, 1.0) for time in sorted({start, end})]
     curves = {names[key]: cut(keys, start, end) for key, keys in played.items() if key in names}
 
-    with exporting_to(Path(path), name) as folder:
+    with exporting_to(Path(path), name, guard) as folder:
         slots = {}
         for role, placement in SLOTS.items():
             file, bias = folder / f"{name}_{role}.png", values["mip_bias"].item()
@@ -117,6 +120,7 @@ def export(
         notes.append(f"An Animator with {name}.controller plays {', '.join(curves)} from {start:g} s to {end:g} s.")
     else:
         notes.append("Nothing changes with time, so there is no animation clip.")
+    notes += keys_out_of_reach({key: value for key, value in effect.values().items() if key in names}, start, end)
     if left_out := [key for key in played if key in PLACEMENT and key not in names]:
         notes.append(f"The curve of {', '.join(left_out)} belongs to the scene, and is not in the clip.")
     if slots["noise"].storage.rounded:

@@ -1,9 +1,13 @@
 """Which names are safe to write into a shader, a YAML file and a path."""
 
+import os
 import re
+import unicodedata
+import zlib
 
 from difffx.errors import InputError
 
+_ASSET_NAME = re.compile(r"\w([\w .()+-]{0,62}[\w)])?")
 _RESERVED = re.compile(
     r"""
     (bool|u?int|dword|half|fixed|float|double|min1[026](float|u?int))([1-4](x[1-4])?)?
@@ -30,8 +34,16 @@ def is_free_identifier(name: str) -> bool:
     return bool(re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name)) and not _RESERVED.fullmatch(name)
 
 
+def as_asset_name(text: str) -> str:
+    """The nearest name that is safe. One that had to change gets a checksum, so that two never become one."""
+    text = unicodedata.normalize("NFC", text)  # macOS hands out accents as characters of their own
+    if _ASSET_NAME.fullmatch(text):
+        return text
+    return "_".join([*re.findall(r"\w+", text[:50]), f"{zlib.crc32(os.fsencode(text)):08x}"])
+
+
 def check_asset_name(name: str) -> None:
-    if not re.fullmatch(r"\w([\w .()+-]{0,62}[\w)])?", name):
+    if not _ASSET_NAME.fullmatch(name):
         raise InputError(
             f"name {name!r}: use up to 64 letters, digits, spaces and _ - + . ( ), with a letter or digit at each end"
         )

@@ -1,147 +1,149 @@
-"""Values and curves from the materials and animation clips of a Unity project."""
+"""An effect's values and curves, from the materials and animation clips of a Unity project."""
 
-import math
-import os
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
+import torch
 
 from difffx.core.curve import Curve, Key
 from difffx.effects.effect import Effect
 from difffx.errors import InputError
+from difffx.unity.clips import Tracks, keys_of, listed, matching, tracks_of
+from difffx.unity.documents import Source, reading
+from difffx.unity.materials import read_material
 from difffx.unity.properties import SLOTS, property_names
 
-Source = str | os.PathLike[str]
+Renames = Mapping[str, str] | None
+
+_CLOCK_TOLERANCE = 1e-3  # seconds
 
 
-def load_material(
-    path: Source, kind: type[Effect], properties: Mapping[str, str] | None = None
-) -> dict[str, float | tuple[float, ...]]:
+class Imported(dict[str, Any]):
+    """Values by parameter. `notes` say in words what was imported and what was not."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.notes: list[str] = []
+        self.found: set[str] = set()  # keys of `property_names`
+
+
+def load_material(path: Source, kind: type[Effect], properties: Renames = None) -> Imported:
     """The parameters of `kind` that a .mat file holds. `properties` maps them, or their properties, to its names."""
-    names = property_names(kind, properties)
-    with _reading(path, "Material") as material:
-        saved = {"m_Ints": []} | material["m_SavedProperties"]  # older editors have no integers
-        slots, floats, integers, vectors = (
-            {name: value for entry in saved[section] for name, value in entry.items()}
-            for section in ("m_TexEnvs", "m_Floats", "m_Ints", "m_Colors")
-        )
-        scalars = floats | integers
-        values: dict[str, float | tuple[float, ...]] = {}
-        for key, name in names.items():
-            param = kind.declared.get(key)
-            if key in SLOTS and name in slots:
-                for parameter, field in zip(SLOTS[key], ("m_Scale", "m_Offset")):
-                    values[parameter] = tuple(_finite(slots[name][field][axis]) for axis in "xy")
-            elif param and param.shape and name in vectors:
-                values[key] = tuple(_finite(vectors[name][channel]) for channel in "rgba"[: param.shape[0]])
-            elif param and not param.shape and name in scalars:
-                values[key] = _finite(scalars[name])
-        if not values:
-            wanted = ", ".join(name for key, name in names.items() if key != "time")
-            raise InputError(f"it has none of {kind.__name__}'s properties ({wanted}); --property OLD=NEW renames them")
-    # A slot that equals the one it follows stays tied to it.
-    return {name: value for name, value in values.items() if value != values.get(str(kind.declared[name].follows))}
+    imported = _material(path, kind, property_names(kind, properties), passed_over=())
+    _check_renames(kind, properties, imported.found | {"time"}, [path])
+    return imported
 
 
-def load_curves(path: Source, kind: type[Effect], properties: Mapping[str, str] | None = None) -> dict[str, Curve]:
+def load_curves(path: Source, kind: type[Effect], properties: Renames = None) -> Imported:
     """The curves of an .anim file that drive parameters of `kind`.
 
     A clip's only curve, whatever it is called, drives an effect's only animated parameter. Where the clip plays the
     effect's time, as an exported one does, the curves are put back on that clock.
     """
     names = property_names(kind, properties)
+    imported = _curves(path, kind, names)
+    # The same `properties` serve the material, so a constant's new name need not be in the clip.
+    constants = {key for key in names if key not in kind.declared or not kind.declared[key].animated}
+    _check_renames(kind, properties, imported.found | constants, [path])
+    return imported
+
+
+def load_for_fit(material: Source | None, clip: Source | None, kind: type[Effect], properties: Renames) -> Imported:
+    """Both together. A material holds one moment of what a fit gives a curve, which says nothing of the others."""
+    names, imported = property_names(kind, properties), Imported()
+    curves = _curves(clip, kind, names) if clip else Imported()
+    moving = {*curves, *(name for name, param in kind.declared.items() if param.animated and param.free)}
+    for part in _material(material, kind, names, moving) if material else Imported(), curves:
+        imported |= part
+        imported.notes += part.notes
+        imported.found |= part.found
+    _check_renames(kind, properties, imported.found, [path for path in (material, clip) if path])
+    return imported
+
+
+def _material(path: Source, kind: type[Effect], names: dict[str, str], passed_over: Collection[str]) -> Imported:
+    material, imported = read_material(path), Imported()
+    for key, name in names.items():
+        param = kind.declared.get(key)
+        if key in SLOTS and name in material.slots:
+            imported.update(zip(SLOTS[key], material.slots[name]))
+        elif param and param.shape and name in material.vectors:
+            imported[key] = material.vectors[name][: param.shape[0]]
+        elif param and not param.shape and name in material.scalars:
+            imported[key] = material.scalars[name]
+        else:
+            continue
+        imported.found.add(key)
+    missing = [name for key, name in names.items() if key not in imported.found and key != "time"]
+    if imported.found <= {"main"}:  # nearly every material has a _MainTex
+        wanted = f"{kind.__name__}'s properties ({', '.join(missing)})"
+        raise InputError(f"{path}: it has none of {wanted}; --property OLD=NEW renames them")
+    # A slot that equals the one it follows stays tied to it.
+    for name in [name for name, value in imported.items() if value == imported.get(str(kind.declared[name].follows))]:
+        del imported[name]
+    moments = [key for key in names if key in passed_over and imported.pop(key, None) is not None]
+    taken = [key for key in names if key in imported.found and key not in moments]
+    used = {names[key] for key in imported.found} | {names["time"]}
+    imported.notes = _notes(
+        path,
+        {
+            "imported": [f"{' and '.join(SLOTS.get(key, [key]))} from {names[key]}" for key in taken],
+            "not imported, being one moment of a curve": [names[key] for key in moments],
+            "not imported, since the file has none": missing,
+            f"not imported, since {kind.__name__} has none": [n for part in material for n in part if n not in used],
+        },
+    )
+    return imported
+
+
+def _curves(path: Source, kind: type[Effect], names: dict[str, str]) -> Imported:
     scalars = [name for name, param in kind.declared.items() if name in names and not param.shape]
     animated = [name for name in scalars if kind.declared[name].animated]
-    with _reading(path, "AnimationClip") as clip:
-        tracks = _tracks(clip)
-        found = {key: keys for key in ("time", *scalars) if (keys := _keys_of(tracks, names[key]))}
+    imported = Imported()
+    with reading(path, "AnimationClip") as clip:
+        tracks = tracks_of(clip)
+        _refuse_vectors(tracks, {key: name for key, name in names.items() if key not in ("time", *scalars)})
+        found = {key: matches for key in ("time", *scalars) if (matches := matching(tracks, names[key]))}
+        spare = {track: curve for track, curve in tracks.items() if not any(track in used for used in found.values())}
         unnamed = len(animated) == 1 and names[animated[0]] == property_names(kind)[animated[0]]
-        if not found and unnamed and len(tracks) == 1:
-            found = {animated[0]: _keys(*tracks.values())}
+        if found.keys() <= {"time"} and unnamed and len(spare) == 1:
+            found[animated[0]], spare = spare, {}
         if not found:
             wanted = ", ".join(names[key] for key in animated or scalars)
-            raise InputError(f"it animates {_listed(tracks)}, and not {wanted}; --property OLD=NEW renames them")
-        clock = found.pop("time", [Key(0, 0)])[0]
-        start = clock.value - clock.time
-        return {name: Curve.from_keys([k._replace(time=k.time + start) for k in keys]) for name, keys in found.items()}
+            raise InputError(f"it animates {listed(tracks)}, and not {wanted}; --property OLD=NEW renames them")
+        imported.found = set(found)
+        start = _clock_start(keys_of(found.pop("time")), names["time"]) if "time" in found else 0.0
+        for name, matches in found.items():
+            imported[name] = Curve.from_keys([key._replace(time=key.time + start) for key in keys_of(matches)])
+    taken = [f"the curve of {name} from {listed(matches)}" for name, matches in found.items()]
+    left = [listed(spare)] if spare else []
+    imported.notes = _notes(path, {"imported": taken, f"not imported, since {kind.__name__} has none": left})
+    return imported
 
 
-def load_curve(path: Source, attribute: str | None = None) -> Curve:
-    """The only float curve of an .anim file, or the one for `attribute`: "_Percent", or "child/path:m_Radius"."""
-    with _reading(path, "AnimationClip") as clip:
-        tracks = _tracks(clip)
-        keys = _keys(*tracks.values()) if attribute is None and len(tracks) == 1 else _keys_of(tracks, attribute)
-        if not keys:
-            problem = "name the attribute to read" if attribute is None else f"there is no curve for {attribute!r}"
-            raise InputError(f"it animates {_listed(tracks)}; {problem}")
-        return Curve.from_keys(keys)
+def _refuse_vectors(tracks: Tracks, vectors: Mapping[str, str]) -> None:
+    for key, name in vectors.items():
+        stem = f"{name}_ST" if key in SLOTS else name
+        if moving := {track: curve for track, curve in tracks.items() if track[1].partition(".")[0] == stem}:
+            raise InputError(f"it animates {listed(moving)}, and only a scalar can be a curve")
 
 
-@contextmanager
-def _reading(path: Source, class_name: str) -> Iterator[dict[str, Any]]:
-    """The file's first object of a class, with every scalar a string. Faults in the block are put down to the file."""
-    try:
-        text = Path(path).read_text("utf-8-sig", "replace")
-        if "\0" in text:
-            raise InputError(
-                "it is binary, not text: in Unity, set Edit > Project Settings > Editor > Asset Serialization to "
-                "Force Text, and save the project"
-            )
-        # YAML parsers refuse Unity's document headers, and would mistype Infinity, 1e-07 and all-digit GUIDs.
-        documents = re.split(r"^--- !u!.*\n", text, flags=re.MULTILINE)[1:]
-        wanted = [document for document in documents if re.match(rf"\s*{class_name}:", document)]
-        if not wanted:
-            raise InputError(f"it holds no Unity {class_name}")
-        yield yaml.load(wanted[0], yaml.BaseLoader)[class_name]
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}") from error
-    except (yaml.YAMLError, RecursionError, LookupError, TypeError, AttributeError, ValueError) as error:
-        cause = f"no {error}" if isinstance(error, KeyError) else " ".join(str(error).split())[:200]
-        raise InputError(f"{path}: its {class_name} is cut short or malformed ({cause})") from error
+def _clock_start(keys: list[Key], name: str) -> float:
+    """The effect's time when the clip begins."""
+    start, times = keys[0].value - keys[0].time, torch.linspace(keys[0].time, keys[-1].time, 4 * len(keys))
+    if (Curve.from_keys(keys)(times) - times - start).abs().max() > _CLOCK_TOLERANCE:
+        raise InputError(f"its {name} does not run at one second a second; give the frames' own times with --times")
+    return start
 
 
-def _tracks(clip: dict[str, Any]) -> dict[tuple[str, str], dict[str, Any]]:
-    """The float curves, by the path of their object and their attribute."""
-    clip["m_AnimationClipSettings"]  # it follows the curves, so a file that was cut short among them lacks it
-    return {(t["path"], t["attribute"].removeprefix("material.")): t["curve"] for t in clip["m_FloatCurves"]}
+def _check_renames(kind: type[Effect], properties: Renames, found: Collection[str], paths: list[Source]) -> None:
+    defaults = property_names(kind)
+    for old, new in (properties or {}).items():
+        if not any(old in (key, defaults[key]) for key in found):
+            files = " or ".join(map(str, paths)) or "any file, since neither --material nor --curve is given"
+            raise InputError(f"property {old}={new}: there is no {new!r} of its type in {files}")
 
 
-def _keys_of(tracks: dict[tuple[str, str], dict[str, Any]], name: str | None) -> list[Key]:
-    spellings = {
-        (path, attribute): [
-            f"{where}{what}" for where in ("", f"{path}:") for what in (attribute, f"material.{attribute}")
-        ]
-        for path, attribute in tracks
-    }
-    matches = {track: tracks[track] for track in tracks if name in spellings[track]}
-    if any(curve != next(iter(matches.values())) for curve in matches.values()):
-        raise InputError(f"it animates {name} differently on several objects: name one of {_listed(matches)}")
-    return _keys(next(iter(matches.values()))) if matches else []
-
-
-def _keys(curve: dict[str, Any]) -> list[Key]:
-    keys = []
-    for key in curve["m_Curve"]:
-        mode = int(key.get("weightedMode", 0))
-        weights = [_finite(key[side]) if mode & bit else None for side, bit in (("inWeight", 1), ("outWeight", 2))]
-        slopes = float(key["inSlope"]), float(key["outSlope"])
-        keys.append(Key(_finite(key["time"]), _finite(key["value"]), *slopes, *weights))
-    return keys
-
-
-def _listed(tracks: Mapping[tuple[str, str], object]) -> str:
-    nested = any(path for path, _ in tracks)
-    names = [repr(f"{path}:{attribute}" if nested else attribute) for path, attribute in tracks]
-    return ", ".join(names[:8] + ["..."] * (len(names) > 8)) or "no float"
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text} is not a finite number")
-    return number
+def _notes(path: Source, groups: Mapping[str, list[str]]) -> list[str]:
+    return [f"{Path(path).name}: {label}: {', '.join(names)}" for label, names in groups.items() if names]

@@ -12,10 +12,19 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from difffx.files.manifest import digest
+
+STAMP_PREFIX = "difffx-"
+
 
 def guid(file_name: str) -> str:
     """It depends on nothing but the name, so that a second export updates the first."""
     return hashlib.sha256(f"difffx/{file_name}".encode()).hexdigest()[:32]
+
+
+def stamp(asset: Path) -> str:
+    """Kept in the .meta file, so that a second export can tell whether the asset has been edited."""
+    return STAMP_PREFIX + digest(asset.read_bytes())
 
 
 def write_asset(path: Path, **context: Any) -> None:
@@ -25,7 +34,8 @@ def write_asset(path: Path, **context: Any) -> None:
 
 
 def write_meta(asset: Path, **settings: Any) -> None:
-    _fill(asset.with_name(f"{asset.name}.meta"), "asset.meta", file=asset.name, suffix=asset.suffix, **settings)
+    meta = asset.with_name(f"{asset.name}.meta")
+    _fill(meta, "asset.meta", file=asset.name, suffix=asset.suffix, stamp=stamp(asset), **settings)
 
 
 def _fill(path: Path, template: str, **context: Any) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from difffx.files.images import save_image
-from difffx.render.colour import srgb_to_linear
+from difffx.render.colour import holds_exactly, srgb_to_linear
 from difffx.render.scene import Options
 from difffx.unity.templating import write_meta
 
@@ -20,8 +20,7 @@ class Storage(NamedTuple):
 
 
 def write_texture(path: Path, texture: Tensor, options: Options, mip_bias: float, *, may_be_deep: bool) -> Storage:
-    levels = texture.detach().float() * 255
-    finer = bool((levels - levels.round()).abs().max() > 1e-3)
+    finer = not holds_exactly(texture.float(), 8)
     grey = bool((texture[:3] == texture[:1]).all() and (texture[3:] == 1).all())
     deep = may_be_deep and finer and grey
     if deep:

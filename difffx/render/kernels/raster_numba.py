@@ -4,12 +4,13 @@ import numba
 import numpy as np
 from numpy import ndarray
 
+from difffx.render.kernels.cache import cached_kernel
 from difffx.render.triangles import SUBPIXELS
 
 View = tuple[float, float, float]  # near, far, and the sign of the area that is culled
 
 # No fast maths: neighbouring triangles must compute the same crossings to the last bit.
-_kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
+_kernel = cached_kernel()
 _helper = numba.njit(error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
 
 

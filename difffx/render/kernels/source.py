@@ -2,17 +2,15 @@
 
 import functools
 import hashlib
-import importlib.util
+import linecache
 import math
-import os
 import sys
-import tempfile
+import threading
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
 import jinja2
-import platformdirs
 
 from difffx.core.adjoint import gradient, seed
 from difffx.core.program import Program
@@ -41,6 +39,7 @@ _FORMS = {
     "pow": "power({0}, {1})",
 }
 _NUMBER = {"numba": "F({})", "triton": "({})"}
+_LOADING = threading.Lock()
 
 
 class Block(NamedTuple):
@@ -56,18 +55,15 @@ def load_kernel(plan: Plan, language: str, shared: frozenset[str] = frozenset())
     """`shared` names the wanted images that all frames share, for a language that treats those differently."""
     source = kernel_source(plan, language, shared)
     name = f"difffx_{language}_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
-    if name not in sys.modules:
-        # Both compilers read a kernel from a file, and Numba keeps the machine code beside it.
-        path = _cache_folder() / f"{name}.py"
-        if not path.exists():
-            with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False, encoding="utf-8") as draft:
-                draft.write(source)
-            os.replace(draft.name, path)
-        spec = importlib.util.spec_from_file_location(name, path)
-        assert spec and spec.loader
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
-    return sys.modules[name]
+    with _LOADING:
+        if name not in sys.modules:
+            # Both compilers ask `inspect` for a kernel's source, which finds it here and needs no file.
+            file = f"<{name}>.py"
+            linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+            module = ModuleType(name)
+            exec(compile(source, file, "exec"), vars(module))
+            sys.modules[name] = module
+        return sys.modules[name]
 
 
 def kernel_source(plan: Plan, language: str, shared: frozenset[str]) -> str:
@@ -155,13 +151,3 @@ def _block(program: Program, prefix: str, names: dict[str, str], uniforms: set[s
 def _environment() -> jinja2.Environment:
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     return jinja2.Environment(loader=loader, line_statement_prefix="%", undefined=jinja2.StrictUndefined)
-
-
-@functools.cache
-def _cache_folder() -> Path:
-    try:
-        folder = platformdirs.user_cache_path("difffx", ensure_exists=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:  # a read-only home, as on many clusters
-        return Path(tempfile.mkdtemp(prefix="difffx-"))
-    return folder
