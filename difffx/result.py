@@ -11,14 +11,16 @@ from difffx.effects.effect import Effect
 from difffx.errors import InputError
 from difffx.files.atomic import replacing_files
 from difffx.files.guard import Guard, check_folder_name
-from difffx.files.manifest import POSSIBLE_FILES, is_unchanged
-from difffx.files.results import read_result, write_result
 from difffx.fitting import fit as fitting
-from difffx.fitting.clip import Clip
 from difffx.fitting.outcome import Outcome
+from difffx.language.tensors import plain_defaults
+from difffx.media.clip import Clip
+from difffx.storage.manifest import is_unchanged, possible_files
+from difffx.storage.results import read_result, write_result
 
 
 class Result(Outcome):
+    @plain_defaults()
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write `fit.json` with its textures and mesh, `report.html`, `plot.png` and `comparison.gif`: all or none.
 
@@ -32,8 +34,8 @@ class Result(Outcome):
         def is_ours(path: Path) -> bool:
             return is_unchanged(path) or path.resolve() in read  # this result holds whatever was edited in those
 
-        check_destination(folder, guard, is_ours)
-        with replacing_files(folder, guard.removable((folder / name for name in POSSIBLE_FILES), is_ours)) as staging:
+        check_destination(folder, type(self.effect), guard, is_ours)
+        with replacing_files(folder, guard.removable(folder.glob("fit-*"), is_ours)) as staging:
             write_report(self, staging)
             write_result(self, staging)
 
@@ -50,7 +52,7 @@ class Result(Outcome):
         They are named after `path`, unless they are given a `name`. Without `overwrite`, only an earlier export's
         unchanged files are replaced.
         """
-        from difffx.unity.export import export
+        from difffx.engines.unity.export import export
 
         guard = Guard(overwrite, [*self.sources, *(self.clip.paths if self.clip else ())])
         notes = export(self.effect, path, times=self.times, name=name, properties=properties, guard=guard)
@@ -63,10 +65,12 @@ class Result(Outcome):
         return notebook_html(self)
 
 
-def check_destination(folder: Path, guard: Guard, is_ours: Callable[[Path], bool] = is_unchanged) -> None:
-    """Whether any result could be saved there. It can be asked before a fit, so that none is lost."""
+def check_destination(
+    folder: Path, kind: type[Effect], guard: Guard, is_ours: Callable[[Path], bool] = is_unchanged
+) -> None:
+    """Whether any result of this effect could be saved there. It can be asked before a fit, so that none is lost."""
     check_folder_name(folder, "a fit is written to a folder")
-    guard.check((folder / name for name in POSSIBLE_FILES), is_ours)
+    guard.check((folder / name for name in possible_files(kind.declared_textures)), is_ours)
 
 
 @functools.wraps(fitting.fit, assigned=("__doc__",))
@@ -81,6 +85,7 @@ def fit(effect: Effect, clip: Clip, **options: Any) -> Result:
 def load_result(path: str | os.PathLike[str], effect: type[Effect] | None = None) -> Result:
     """Read a `fit.json`, or its folder.
 
-    A user's own effect comes back as its stored exact shader; pass its class as `effect` to get the relaxed one too.
+    A user's own effect comes back from its stored shader, and trains on. One that could not be traced needs its class
+    as `effect`.
     """
     return Result(**vars(read_result(path, effect)))

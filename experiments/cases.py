@@ -9,7 +9,7 @@ import torch
 
 import difffx
 from difffx.effects.catalogue import BUILT_IN
-from difffx.effects.effect import PLACEMENT
+from difffx.scene.stage import STAGE_PARAMS
 from reference import saving
 from reference.cases import Case
 from reference.opengl import OpenGL
@@ -24,7 +24,7 @@ def case_effect(case: Case, *, answer: bool = False) -> difffx.Effect:
     values = {
         name: torch.as_tensor(value, dtype=torch.float32)
         for name, value in case.parameters.items()
-        if answer or name in PLACEMENT
+        if answer or name in STAGE_PARAMS
     }
     return BUILT_IN[case.effect](torch.from_numpy(case.main), torch.from_numpy(case.noise), mesh=mesh, **values)
 

@@ -8,7 +8,7 @@ import pickle
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -56,6 +56,28 @@ EFFECTS: dict[str, dict[str, Any]] = {
 }
 
 
+class GlslTexture(NamedTuple):
+    """`filter` is OpenGL's name for how it shrinks, less the "GL_"."""
+
+    image: np.ndarray
+    wrap: str = "repeat"
+    filter: str = "LINEAR"
+
+
+class GlslScene(NamedTuple):
+    """Any pair of shaders. Attribute NAME is "vertex_NAME" to them, and `blend` names OpenGL's two factors."""
+
+    vertex: str
+    fragment: str
+    attributes: dict[str, np.ndarray]
+    faces: np.ndarray
+    textures: dict[str, GlslTexture]
+    size: tuple[int, int]
+    background: tuple[float, float, float]
+    blend: tuple[str, str] | None = None
+    cull: bool = False
+
+
 class OpenGL:
     """One worker process. Textures and meshes stay uploaded for as long as their contents do not change."""
 
@@ -86,6 +108,13 @@ class OpenGL:
         Any other keyword is a parameter of the tables above: one value, or one for each frame.
         """
         return self._call("draw", *self._prepare(effect, main, noise, times, **options))
+
+    def draw_glsl(self, scene: GlslScene, times: ArrayLike, **uniforms: ArrayLike) -> np.ndarray:
+        """RGB `(T, 3, H, W)` over the background. A uniform has one value, or a row for each frame."""
+        times = np.asarray(times, np.float64)
+        given = {name: np.asarray(value, np.float64) for name, value in (FLAT | SCENE | uniforms).items()}
+        rows = {name: value if value.ndim == 2 else np.stack([value] * len(times)) for name, value in given.items()}
+        return self._call("draw_glsl", scene, rows | {"time": times})
 
     def set_target(self, frames: ArrayLike) -> None:
         """Keep `(T, C, H, W)` frames in the worker for `error`: premultiplied RGBA, or RGB over the background."""

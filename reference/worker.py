@@ -11,6 +11,8 @@ from typing import Any
 import moderngl
 import numpy as np
 
+from reference.opengl import GlslScene
+
 SHADERS = Path(__file__).parent / "shaders"
 GL_TEXTURE_2D, GL_TEXTURE_WRAP_S, GL_TEXTURE_WRAP_T = 0x0DE1, 0x2802, 0x2803
 WRAP_MODES = {"repeat": 0x2901, "clamp": 0x812F, "mirror": 0x8370}
@@ -64,6 +66,43 @@ class Renderer:
             pixels -= target
             total += float(np.square(pixels, out=pixels).sum())
         return total / self.target.size
+
+    def draw_glsl(self, scene: GlslScene, uniforms: dict[str, np.ndarray]) -> np.ndarray:
+        program = self.context.program(f"#version 330\n{scene.vertex}", f"#version 330\n{scene.fragment}")
+        buffers = [
+            (self.context.buffer(values.astype(np.float32).tobytes()), f"{values.shape[1]}f", f"vertex_{name}")
+            for name, values in scene.attributes.items()
+            if f"vertex_{name}" in program
+        ]
+        geometry = self.context.vertex_array(program, buffers, self.context.buffer(scene.faces.astype("i4").tobytes()))
+        height, width = scene.size
+        self._resize_canvas(width, height, 1)
+        textures = {name: self._texture(t.image, False, "MIPMAP" in t.filter) for name, t in scene.textures.items()}
+        for unit, (name, texture) in enumerate(textures.items()):
+            _, wrap, minifying = scene.textures[name]
+            texture.filter = getattr(moderngl, minifying), getattr(moderngl, minifying.partition("_")[0])
+            texture.use(unit)
+            program[name] = unit
+            for axis in GL_TEXTURE_WRAP_S, GL_TEXTURE_WRAP_T:
+                self.texture_parameter(GL_TEXTURE_2D, axis, WRAP_MODES[wrap])
+        self.context.front_face = "cw"
+        self.context.enable_only(
+            (moderngl.BLEND if scene.blend else moderngl.DEPTH_TEST) | scene.cull * moderngl.CULL_FACE
+        )
+        self.context.blend_func = tuple(getattr(moderngl, factor) for factor in scene.blend or ("ONE", "ZERO"))
+        frames = []
+        for index in range(len(uniforms["time"])):
+            values = {name: value[index] for name, value in uniforms.items()}
+            values["object_to_clip"] = object_to_clip(values, width / height).T
+            values["object_to_world"] = object_to_world(values).T
+            for name in values.keys() & set(program):
+                program[name].write(values[name].astype(np.float32).tobytes())  # type: ignore[union-attr]
+            self.canvas.use()
+            self.canvas.clear(color=(*scene.background, 1.0))
+            geometry.render()
+            frames.append(np.frombuffer(self.canvas.read(components=3, dtype="f4"), "f4").reshape(height, width, 3))
+        self.context.blend_func = moderngl.ONE, moderngl.ONE_MINUS_SRC_ALPHA
+        return np.stack(frames)[:, ::-1].transpose(0, 3, 1, 2).copy()
 
     def _frames(
         self,
@@ -149,12 +188,15 @@ class Renderer:
 
 def object_to_clip(scene: dict[str, np.ndarray], aspect: float) -> np.ndarray:
     """Unity's space, in which the camera looks along +z, to OpenGL's clip space."""
-    model = _rigid(scene["position"], scene["rotation"]) @ np.diag([*scene["scale"], 1])
     view = np.linalg.inv(_rigid(scene["camera_position"], scene["camera_rotation"]))
     near, far, focal = scene["near"], scene["far"], 1 / np.tan(np.radians(scene["fov"]) / 2)
     projection = np.diag([focal / aspect, focal, (far + near) / (far - near), 0])
     projection[2, 3], projection[3, 2] = -2 * far * near / (far - near), 1
-    return projection @ view @ model
+    return projection @ view @ object_to_world(scene)
+
+
+def object_to_world(scene: dict[str, np.ndarray]) -> np.ndarray:
+    return _rigid(scene["position"], scene["rotation"]) @ np.diag([*scene["scale"], 1])
 
 
 def _rigid(position: np.ndarray, euler_degrees: np.ndarray) -> np.ndarray:

@@ -5,8 +5,8 @@ import math
 import torch
 
 from difffx import Burn, Curve, Web
-from difffx.fitting.clip import Clip
 from difffx.fitting.outcome import Estimates, Outcome, Progress
+from difffx.media.clip import Clip
 from reference.cases import burn_case, web_case
 
 HISTORY = [Progress("search", 0.02 / (1 + step)) for step in range(12)]

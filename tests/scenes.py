@@ -10,7 +10,9 @@ from difffx.render import portable
 from difffx.render.job import Surface
 from difffx.render.kernels.launch import Launch
 from difffx.render.visibility import rasterize
+from examples.fire import Fire
 from examples.hologram import Hologram
+from examples.shield import Shield
 from examples.steady_web import SteadyWeb
 
 TIMES = (0.9, 1.7, 2.6)
@@ -37,6 +39,8 @@ EFFECTS = {
     "burn on a mesh": lambda *t: difffx.Burn(*t, percent=rising(), **on_sphere()),
     "steady web": lambda *t: SteadyWeb(*t, mesh=difffx.sphere(6, 5), rotation=(3.0, 11.0, 5.0)),
     "hologram": lambda *t: Hologram(*t, height=rising(), lines=12.0),
+    "fire": lambda *t: Fire(*t, textures=dict(zip(("flow", "ramp"), textures(t[0].dtype, seed=3))), rise=0.47),
+    "shield": lambda *t: Shield(*t, height=difffx.Curve([0.0, 3.0], [0.3, 2.9]), sharpness=2.3, **on_sphere()),
 }
 
 
@@ -77,7 +81,8 @@ def assert_fused_is_portable(effect, step, backend="fused", tolerance=1e-3, alon
 
 def assert_tiers_agree(name, backend, device="cpu", **options):
     """Frames and the error of frames, each with every gradient, from a fused backend and the portable one."""
-    effect = EFFECTS[name](*textures()).free("main", "noise", "offset", "camera_position").to(device)
+    effect = EFFECTS[name](*textures())
+    effect = effect.free(*effect.declared_textures, "offset", "camera_position").to(device)
     times = torch.tensor(TIMES, device=device)
     target = torch.rand(3, 3, 19, 23, generator=torch.Generator().manual_seed(1)).to(device)
     options = {"softness": 0.05} | options
@@ -94,7 +99,7 @@ def assert_same_fragments(runner, seed, cull):
     screen = torch.randn(3, 60, 3) * torch.tensor([60, 60, 3]) + torch.tensor([30, 30, 2])
     faces = torch.randint(60, (80, 3))
     pixel, face, layer, deepest = rasterize(screen, faces, 31, 29, 0.3, 5.0, cull)
-    start, fast_face = runner.rasterize(Surface(None, screen, None, faces, 0.3, 5.0, cull), (31, 29))
+    start, fast_face = runner.rasterize(Surface(None, None, screen, faces, 0.3, 5.0, cull), (31, 29))
     assert len(deepest) > 4
     assert torch.equal(fast_face[: start[-1]].long(), face)
     assert torch.equal(start[pixel] + layer, torch.arange(len(pixel)))

@@ -211,7 +211,7 @@ def test_a_broken_effect_file_names_its_line(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"format": 2}, "format is 2"),
+        ({"format": 3}, "format is 3"),
         ({"effect": "melt"}, "melt"),
         ({"times": []}, "no frames"),
         ({"parameters": {"band": "wide"}}, "expected a number"),
@@ -219,7 +219,15 @@ def test_a_broken_effect_file_names_its_line(tmp_path, capsys):
         ({"main": {"file": "../web/fit-main.png", "channels": 3}}, "beside"),
         ({"noise": {"file": "lost.png", "channels": 3}}, "lost.png"),
         (
-            {"shader": {"parameters": {}, "vertex": None, "fragment": {"steps": [["exec", [], "1"]], "outputs": []}}},
+            {
+                "shader": {
+                    "parameters": {},
+                    "state": {},
+                    "noise_property": "_N",
+                    "vertex": None,
+                    "fragment": {"steps": [["exec", [], "1"]], "outputs": []},
+                }
+            },
             "step 0",
         ),
     ],

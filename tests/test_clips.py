@@ -13,11 +13,10 @@ from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoRef
 from PIL import Image, ImageOps
 
 from difffx.errors import MAX_FRAMES, InputError
-from difffx.files import video
-from difffx.files.clips import load_clip
-from difffx.files.images import load_image, save_image
-from difffx.fitting import clip as clip_module
-from difffx.fitting.clip import Clip
+from difffx.media import clip as clip_module, video
+from difffx.media.clip import Clip
+from difffx.media.clips import load_clip
+from difffx.media.images import load_image, save_image
 from reference import cases, saving
 
 TIMES = [0, 0.04, 0.14, 0.17, 0.37]
@@ -260,7 +259,7 @@ class TestStills:
 
     def test_folders_do_without_ffmpeg(self, tmp_path):
         code = (
-            "import sys; from difffx.files.clips import load_clip; from difffx.files.images import load_image; "
+            "import sys; from difffx.media.clips import load_clip; from difffx.media.images import load_image; "
             "load_clip(sys.argv[1]).read(); load_image(sys.argv[1] + '/frame_1.png'); sys.exit('av' in sys.modules)"
         )
         assert subprocess.run([sys.executable, "-c", code, write_folder(tmp_path, speckle())]).returncode == 0

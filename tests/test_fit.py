@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import difffx
-from difffx.core import keys
-from difffx.render import stacks
+from difffx.language import keys
+from difffx.scene import stacks
 from examples.hologram import Hologram
 from examples.steady_web import SteadyWeb
 from experiments.cases import case_clip, case_effect, percent_error
@@ -114,7 +114,7 @@ def test_a_late_start_with_multisampling_and_mipmaps(gl, seed, saved_as):
     assert result.verdict != "poor"
     assert cases.wave_error(case.parameters, result.parameters) < 0.05
     assert result.times[0] == pytest.approx(0.65, abs=0.01)
-    assert result.effect.options["mipmaps"]
+    assert result.effect.options.mipmaps
 
 
 def test_a_crop_is_either_the_cameras_view_or_a_part_of_it(gl):

@@ -10,8 +10,8 @@ import torch
 from scenes import EFFECTS, TIMES, assert_fused_is_portable, assert_tiers_agree, kernels_run, textures
 
 import difffx
-from difffx.core.operations import OPERATIONS
-from difffx.effects.traced import trace
+from difffx.compiler.operations import PRIMITIVES
+from difffx.compiler.shader import shader_of
 from difffx.render.kernels import source
 
 
@@ -39,15 +39,21 @@ class EveryOperation(difffx.Effect):
     def fragment(pixel, p, soft):
         a, b = pixel.main.r * p.gain + 0.1, pixel.noise.g
         odd = ((a > 0.5) & (b <= 0.8)) | ~(a != b)
-        r = torch.where(odd, a**b, -torch.atan2(a, b)) + torch.maximum(a, b) - a.clamp(max=0.7) + (a * 3) % 0.7
+        r = (
+            torch.where(odd, a**b, -torch.atan2(a, b))
+            + torch.maximum(a, b)
+            - torch.minimum(a, b) * a.clamp(max=0.7)
+            + torch.floor(b * 2)
+            + (a * 3) % 0.7
+        )
         g = (a.sqrt() + a.log() * b.exp() + torch.tanh(a - b).abs() / b + a.sin() * b.cos() * a.detach()) * 0.2
         blue = difffx.select(soft.step(a, b), soft.saturate(a), difffx.lerp(a, b, difffx.saturate(a)))
         return difffx.Vec(r, g, blue, soft.smoothstep(0.2, 0.9, a))
 
 
 def test_every_operation_has_the_right_derivative(device):
-    used = {step.operation for step in trace(EveryOperation).fragment.steps}
-    assert used >= OPERATIONS.keys()
+    used = {step.operation for step in shader_of(EveryOperation).fragment.steps}
+    assert used >= PRIMITIVES.keys() - {"logistic", "frozen"}
     effect = EveryOperation(*textures()).free("main", "noise").to(device)
     assert_fused_is_portable(effect, lambda effect, backend: effect(softness=0.1, backend=backend), tolerance=1e-4)
 
@@ -59,9 +65,8 @@ def test_an_untraceable_effect_still_draws():
             return torch.erf(pixel.main.rgb)
 
     main, _ = textures()
-    with kernels_run(alone=False):  # its textures are still sampled by one
-        drawn = Exotic(main)(backend="fused")
-    torch.testing.assert_close(drawn[:3], main[:3].erf())
+    with pytest.raises(AssertionError, match="no kernel ran"), kernels_run():
+        torch.testing.assert_close(Exotic(main)(backend="fused")[:3], main[:3].erf())
 
 
 def test_small_jobs_take_no_kernel_and_large_ones_do():

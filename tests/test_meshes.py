@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from difffx.errors import InputError
-from difffx.files.meshes import load_mesh, part, save_mesh
-from difffx.render.mesh import Mesh
+from difffx.media.meshes import load_mesh, part, save_mesh
+from difffx.scene.mesh import Mesh
 from reference import saving, shapes
 
 SQUARE = """\

@@ -8,8 +8,8 @@ from PIL import Image, ImageSequence
 
 from difffx.errors import InputError
 from difffx.files import atomic
-from difffx.files.clips import load_clip
-from difffx.files.movies import write_frames
+from difffx.media.clips import load_clip
+from difffx.media.movies import write_frames
 from reference.make_data import DATA
 
 TIMES = [1, 1.04, 1.14, 1.17, 1.37, 1.42]

@@ -2,6 +2,7 @@
 
 import ast
 import doctest
+import graphlib
 import re
 import shutil
 from pathlib import Path
@@ -9,25 +10,13 @@ from pathlib import Path
 import pytest
 
 import difffx
-from difffx.core import curve, keys
+from difffx.language import curve, keys
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Each may import itself and those before it.
-LAYERS = [
-    "errors",
-    "signals",
-    "core",
-    "render",
-    "effects",
-    "functional",
-    "fitting",
-    "files",
-    "report",
-    "unity",
-    "result",
-    "cli",
-]
+LAYERS = ["errors", "signals", "language", "core", "compiler", "scene", "render", "effects", "functional", "files"]
+LAYERS += ["media", "fitting", "storage", "shaders", "report", "engines", "result", "cli"]
 
 
 def test_imports_point_one_way():
@@ -45,6 +34,17 @@ def test_imports_point_one_way():
                     imported = rest.partition(".")[0] or "cli"  # the public namespace reaches every layer
                     assert LAYERS.index(imported) <= LAYERS.index(layer), f"{path} imports {imported}"
     assert checked > 100
+
+
+def test_no_circle_of_imports():
+    graph = {}
+    for path in (ROOT / "difffx").rglob("*.py"):
+        name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        imports = [node for node in ast.parse(path.read_bytes()).body if isinstance(node, ast.ImportFrom)]
+        graph[name] = {
+            full for node in imports for full in (node.module, *(f"{node.module}.{a.name}" for a in node.names))
+        }
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) > 100
 
 
 def test_every_public_name_exists_and_is_in_the_reference():

@@ -152,3 +152,60 @@ def test_soft_edges_recover_the_jitter_of_a_white_sphere():
         optimizer.step()
         schedule.step()
     assert {name: getattr(effect, name).item() for name in truth} == pytest.approx(truth, abs=0.02)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("width", [1.0, 3.0])
+def test_soft_edges_stay_in_range(backend, width):
+    torch.manual_seed(0)
+    effect = difffx.Web(torch.rand(3, 9, 9), 0.5 + torch.rand(1, 16, 16) / 2, k1=0.9, k2=0.9, size=(48, 48))
+    frames = effect(torch.linspace(0.2, 4, 12), edge_softness=width, backend=backend)
+    for values in frames, difffx.over(frames, (1.0, 1.0, 1.0)):
+        assert values.min() >= 0 and values.max() <= 1 + 1e-6
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("turn", [0.0, 25.0, 90.0])
+@pytest.mark.parametrize("alpha", [1.0, 0.6])
+def test_surfaces_that_cut_through_each_other_have_an_edge_gradient(backend, turn, alpha):
+    """Both fill the frame, so nothing else has one."""
+    texture = torch.tensor([[1.0, 0], [0, 1], [0, 0], [alpha, alpha]])[:, None]
+
+    def redness(shift, **options):
+        mesh = sheets([0.0, 0.0], size=16)
+        mesh.uv[:4], mesh.uv[4:] = 0.25, 0.75
+        tilt = torch.cat([0.3 * mesh.vertices[:4, 0] + shift, torch.zeros(4)])[:, None] * torch.tensor([0.0, 0, 1])
+        mesh = difffx.Mesh(mesh.vertices + tilt, mesh.faces, mesh.uv, mesh.normals)
+        stage = {"mesh": mesh, "rotation": (0, 0, turn), "fov": 30, "size": (32, 32), "backend": backend}
+        return functional.mse(Solid, texture, None, 0, torch.zeros(4, 32, 32), weight=ramp, **stage, **options)
+
+    ramp, shift = torch.linspace(0.5, 1.5, 32).expand(1, 32, 32), torch.tensor(0.07, requires_grad=True)
+    texture = texture * torch.tensor([1.0, 0.2, 1, 1])[:, None, None]
+    (gradient,) = torch.autograd.grad(redness(shift, edge_softness=2), shift)
+    expected = (redness(0.17, supersample=8) - redness(-0.03, supersample=8)) / 0.2
+    assert gradient.item() == pytest.approx(expected.item(), rel=0.1) and abs(expected) > 0.01
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("kind", [difffx.Web, difffx.Burn])
+def test_a_hundred_discarded_layers_are_as_discarded_as_one(backend, kind):
+    values = {"percent": 0.7} if kind is difffx.Burn else {"lift": 0.0}
+    one, hundred = (
+        kind(noise=torch.full((1, 1, 1), 0.67), mesh=sheets(depths), **values)(size=(8, 8), backend=backend)[3, 4, 4]
+        for depths in ([0.0], torch.linspace(0, 1, 100).tolist())
+    )
+    assert 0 < one <= hundred <= torch.sigmoid(torch.tensor(-3.0)) + 1e-5
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_loss_under_soft_edges_is_that_of_the_frames(backend):
+    torch.manual_seed(0)
+    effect = difffx.Web(torch.rand(3, 9, 9), 0.5 + torch.rand(1, 16, 16) / 2, edge_softness=1.5, backend=backend)
+    target, behind = torch.rand(2, 3, 40, 40), torch.rand(3, 40, 40)
+    losses = (
+        effect.mse([1, 3], target, behind),
+        (effect([1, 3], size=(40, 40), background=behind) - target).square().mean(),
+    )
+    torch.testing.assert_close(
+        *((loss, *torch.autograd.grad(loss, effect.k2)) for loss in losses), rtol=1e-3, atol=1e-6
+    )

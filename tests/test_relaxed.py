@@ -3,8 +3,8 @@ import torch
 
 import difffx
 from difffx import Soft, Vec
-from difffx.core.tracing import Untraceable
-from difffx.effects.traced import trace
+from difffx.compiler.shader import shader_of
+from difffx.compiler.symbol import Untraceable
 
 X = torch.tensor([0.2, 0.5, 0.8])
 
@@ -72,4 +72,4 @@ def test_ties_in_the_effects():
 )
 def test_what_cannot_be_traced_is_named(fragment, message):
     with pytest.raises(Untraceable, match=message):
-        trace(type("Odd", (difffx.Effect,), {"fragment": staticmethod(fragment)}))
+        shader_of(type("Odd", (difffx.Effect,), {"fragment": staticmethod(fragment)}))

@@ -11,8 +11,8 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from programs import program
 
-from difffx.fitting.clip import Clip
 from difffx.fitting.outcome import Estimates, Progress
+from difffx.media.clip import Clip, Decoder
 from difffx.report.page import notebook_html, report_html
 from difffx.report.preview import preview
 from difffx.report.write import write_report
@@ -170,7 +170,7 @@ def test_subsampling_invents_no_difference(make, size, options):
     assert (difference[..., 0] > 30).mean() < 0.0005
 
 
-class Grey4K:
+class Grey4K(Decoder):
     name, count, size, channels, times = "grey", 600, (2160, 3840), 3, None
     decoded = 0
 

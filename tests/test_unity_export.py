@@ -11,7 +11,7 @@ import torch
 from unity_player import by_name, evaluate, linked, meta, native_corners, numbers, obj_corners, objects, played_clip
 
 from difffx import Burn, Curve, Dissolve, Effect, InputError, Key, Param, Web, plane
-from difffx.unity import export as exporting
+from difffx.engines.unity import export as exporting
 
 TIMES = [0.5, 1.0, 2.0]
 SMOOTH = [Key(0.2, 0.1, 0, 0.4), Key(1, 0.5, 1.5, -0.3), Key(2.5, 1, 0.2, 0.2)]
@@ -204,3 +204,32 @@ def test_bad_input_is_named_and_nothing_is_written(tmp_path, effect, options, me
     with pytest.raises(InputError, match=message):
         export(effect, tmp_path / "out", **{"times": TIMES} | options)
     assert not any(tmp_path.iterdir())
+
+
+def test_the_pose_and_the_camera_get_clips(tmp_path):
+    orbit = (Curve.from_keys(WEIGHTED), Curve.from_keys(STEPPED), -10.0)
+    effect = Web(camera_position=orbit, fov=Curve([0, 3], [40, 70]), rotation=Curve([0, 2], [[0, 0], [0, 90], [5, 5]]))
+    assert "Web_camera.controller on the camera plays field of view, position" in " ".join(
+        export(effect, tmp_path, times=TIMES)
+    )
+    own, camera = (objects(tmp_path / name)[0] for name in ("Web.anim", "Web_camera.anim"))
+    for (track,), moved in (own.m_EulerCurves, effect.rotation), (camera.m_PositionCurves, effect.camera_position):
+        for index, axis in enumerate("xyz"):
+            keys = [
+                {f: x[axis] if isinstance(x, dict) else x for f, x in key.items()} for key in track["curve"]["m_Curve"]
+            ]
+            for time in 0.5, 0.83, 1.3, 1.9:
+                expected = moved(torch.tensor(time))[index].item()
+                assert evaluate({"m_Curve": keys}, time - 0.5) == pytest.approx(expected, abs=1e-4)
+    (lens,) = camera.m_FloatCurves
+    assert (lens["attribute"], evaluate(lens["curve"], 1.0)) == ("field of view", pytest.approx(55))
+
+
+def test_a_vectors_bindings_are_those_of_unitys_own_clip(tmp_path, shared):
+    class Lamp(Effect):
+        emission = Param((0.0, 0.0, 0.0, 0.0), 0, 1)
+
+    export(Lamp(emission=Curve([0, 1], torch.rand(4, 2))), tmp_path, times=TIMES)
+    ours, theirs = played_clip(tmp_path), objects(shared / "unity" / "LightBar_stepped.anim")[0]
+    bound = [{int(b["attribute"]) for b in clip.m_ClipBindingConstant["genericBindings"]} for clip in (ours, theirs)]
+    assert bound[0] == bound[1]

@@ -8,9 +8,9 @@ import torch
 from unity_player import evaluate, objects
 
 from difffx import Burn, Curve, Dissolve, InputError, Key, Web, load_curve
-from difffx.effects.effect import PLACEMENT
-from difffx.unity.export import export
-from difffx.unity.load import load_curves, load_for_fit, load_material
+from difffx.engines.unity.export import export
+from difffx.engines.unity.load import load_curves, load_for_fit, load_material
+from difffx.scene.stage import STAGE_PARAMS
 from examples.hologram import Hologram
 
 KEYS = [Key(0, 1e-7, 0, 2, None, 0.7), Key(0.4, 0.5, 1.5, math.inf, 0.1, None), Key(1, 0.7, math.inf, -1), Key(2, 0.25)]
@@ -41,7 +41,7 @@ def test_export_imports_back(tmp_path, effect, renames):
     assert again.keys() == effect.values().keys()
     for name, value in effect.values().items():
         assert again[name].keys() == value.keys() if isinstance(value, Curve) else torch.equal(again[name], value)
-    assert not values.keys() & set(PLACEMENT)
+    assert not values.keys() & set(STAGE_PARAMS)
 
 
 def test_curves_return_to_the_effects_clock(tmp_path):
@@ -210,5 +210,4 @@ def test_no_curve_is_dropped(tmp_path):
     with pytest.raises(InputError, match="_EffectTime does not run at one second a second"):
         load_curves(clip, Web)
     clip.write_text(text.replace("_Cut", "_MainTex_ST.z"))
-    with pytest.raises(InputError, match=r"_MainTex_ST\.z"):
-        load_curves(clip, Web)
+    assert Web(**load_curves(clip, Web)).offset(torch.tensor(2.0)).tolist() == pytest.approx([0.8, 0])

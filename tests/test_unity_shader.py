@@ -2,13 +2,13 @@
 
 import json
 import re
-from dataclasses import astuple
 
 import pytest
 import torch
 import unity_player
 from outcomes import textures_of
 from programs import program
+from shaders import KitchenSink, coloured_sphere, fire_textures
 
 from difffx import (
     OPAQUE,
@@ -19,6 +19,7 @@ from difffx import (
     InputError,
     Key,
     Param,
+    State,
     Vec,
     Web,
     discard,
@@ -32,11 +33,12 @@ from difffx import (
     select,
     sphere,
 )
-from difffx.core.program import Program, Step
-from difffx.effects.effect import MESH_PLACEMENT
-from difffx.effects.traced import Traced, effect_from, trace
-from difffx.unity.export import export
+from difffx.engines.unity.export import export
+from difffx.scene.stage import CAMERA, POSE
+from difffx.storage.shaders import shader_record, stored_effect
+from examples.fire import Fire
 from examples.hologram import Hologram
+from examples.shield import Shield
 from examples.steady_web import SteadyWeb
 from reference.cases import burn_case, dissolve_case, web_case
 
@@ -73,15 +75,15 @@ def share_wrong(effect, folder, space, times=TIMES, **options):
     for tool in unity_player.TOOLS:
         program(tool)
     export(effect, folder, times=times, **options)
-    scene = effect.mesh and {name: getattr(effect, name).tolist() for name in MESH_PLACEMENT} | {
+    scene = effect.mesh and {name: getattr(effect, name).tolist() for name in (*POSE, *CAMERA)} | {
         "near": 0.3,
         "far": 1e3,
     }
     drawn = torch.from_numpy(unity_player.play(folder, [t - times[0] for t in times], SIZE, space=space, scene=scene))
     with torch.no_grad():
-        exact = over(effect(times, size=SIZE, softness=0), None, linear=effect.options.get("linear", False))
+        exact = over(effect(times, size=SIZE, softness=0), None, linear=effect.options.linear)
     drawn = over(drawn, None, linear=space == "linear")
-    covered = ((exact[:, 3] > 0) | (drawn[:, 3] > 0)).sum()
+    covered = ((exact.amax(1) > 0) | (drawn.amax(1) > 0)).sum()
     assert covered > 5000
     return (((exact - drawn).abs().amax(1) > 3 / 255).sum() / covered).item()
 
@@ -165,6 +167,25 @@ def test_every_operation(tmp_path):
     assert share_wrong(Sampler(*eight_bit(dissolve_case(1)), tiling=(2, 1)), tmp_path, "gamma") <= FLAT_TOLERANCE
 
 
+@pytest.mark.parametrize(("linear", "space"), [(False, "gamma"), (True, "gamma"), (True, "linear")])
+def test_fire(tmp_path, linear, space):
+    assert share_wrong(Fire(textures=fire_textures(), linear=linear), tmp_path, space) <= FLAT_TOLERANCE
+
+
+def test_shield(tmp_path):
+    pose = {"scale": (7, 6, 8), "rotation": (20, 50, 0), "position": (0.3, 1, 0)}
+    effect = Shield(*eight_bit(burn_case(2)), height=Curve([0, 1.6], [0, 4]), **pose)
+    assert share_wrong(effect, tmp_path, "gamma") <= MESH_TOLERANCE
+
+
+@pytest.mark.parametrize("blend", [False, "multiplied", "premultiplied"])
+def test_all_that_a_shader_can_see_with_curves_of_vectors(tmp_path, blend):
+    kind = type("Blended", (KitchenSink,), {"state": State(blend, "off" if not blend else "back", not blend)})
+    moving = {"tint": (Curve([0, 2], [0.2, 1]), 0.5, 0.9), "cells_offset": Curve([0, 2], [[0, 0.4], [0.1, -0.3]])}
+    effect = kind(textures=KitchenSink.images(), mesh=coloured_sphere(), scale=(8, 7, 8), **moving)
+    assert share_wrong(effect, tmp_path, "gamma") <= MESH_TOLERANCE
+
+
 def body(effect, folder, function="Shade"):
     export(effect, folder, times=[0, 1], name="X")
     found = re.search(rf"{function}\(float.*?{{\n(.*?)\n *}}", (folder / "X.shader").read_text(), re.DOTALL)[1]
@@ -173,45 +194,40 @@ def body(effect, folder, function="Shade"):
 
 def test_shaders_read_as_their_definitions_do(tmp_path):
     assert body(Burn(), tmp_path) == [
+        "float4 c = tex2D(_MainTex, uv * _MainTex_ST.xy + _MainTex_ST.zw);",
+        "float4 n = tex2D(_CrossTex, uv * _CrossTex_ST.xy + _CrossTex_ST.zw);",
+        "bool remains = n.r > _Percent;",
         "bool charred = n.r <= _Band * _Percent;",
         "float3 rgb = c.rgb * (charred ? n.rgb : 1.0);",
-        "bool remains = n.r > _Percent;",
         "float alpha = c.a * (charred ? 1.0 - _Fade * _Percent : 1.0);",
         "return float4(rgb, remains ? alpha : 0.0);",
     ]
     assert "if (worn) discard;" in body(Web(), tmp_path)
     assert "float jitter = _K2 * sin(_EffectTime * _K1 * x * z + _B1);" in body(Web(), tmp_path, "Move")
-    assert body(Dissolve(), tmp_path)[-2:] == [
+    assert body(Dissolve(), tmp_path)[-3:] == [
         "float3 rgb = saturate(c.rgb * (1.0 - edge.a) + edge.rgb);",
-        "return float4(rgb, c.a * smoothstep(0.0, max(_Feather, 1e-09), depth));",
+        "float value_5 = max(_Feather, 0.0);",
+        "return float4(rgb, c.a * Ramp(0.0, value_5, depth));",
     ]
 
 
 def stored(kind, edit=str):
     """The effect as it comes back from JSON."""
-
-    def through_json(program):
-        steps, outputs = json.loads(edit(json.dumps(astuple(program))))
-        return Program(
-            tuple(Step(name, tuple(uses), detail) for name, uses, detail in steps), tuple(map(tuple, outputs))
-        )
-
-    traced = Traced(*[program and through_json(program) for program in trace(kind)])
-    return effect_from(kind.__name__, traced, kind.declared, kind.state, kind.noise_property)
+    return stored_effect(kind.__name__, json.loads(edit(json.dumps(shader_record(kind)))))
 
 
-@pytest.mark.parametrize("kind", [SteadyWeb, Hologram])
+@pytest.mark.parametrize("kind", [SteadyWeb, Hologram, Fire, Shield, KitchenSink])
 def test_stored_effect_exports_the_same_files(tmp_path, kind):
-    export(kind(), tmp_path / "a.unitypackage", times=TIMES)
-    export(stored(kind)(), tmp_path / "b.unitypackage", times=TIMES)
+    export(kind(), tmp_path / "a.unitypackage", times=TIMES, name="X")
+    export(stored(kind)(), tmp_path / "b.unitypackage", times=TIMES, name="X")
     assert (tmp_path / "a.unitypackage").read_bytes() == (tmp_path / "b.unitypackage").read_bytes()
 
 
 def test_names_in_a_stored_program_are_not_trusted(tmp_path):
-    odd_local = stored(Hologram, lambda text: text.replace("local.built", "local.x; } ENDCG"))
+    odd_local = stored(Hologram, lambda text: text.replace('"built"', '"x; } ENDCG"'))
     assert not any("ENDCG" in line for line in body(odd_local(), tmp_path))
-    with pytest.raises(InputError, match=r"input 'p\.x;' has no form"):
-        body(stored(Hologram, lambda text: text.replace("p.speed", "p.x;"))(), tmp_path)
+    with pytest.raises(InputError, match="not a known operation"):
+        body(stored(Hologram, lambda text: text.replace('"value", "speed"', '"value", "x;"'))(), tmp_path)
 
 
 def test_operation_without_a_form_is_named(tmp_path):

@@ -10,7 +10,7 @@ def interpret():
     from difffx.render.kernels import with_triton
 
     assert_same_fragments(with_triton, 0, "back")
-    for name in ("burn", "dissolve", "web", "burn on a mesh"):
+    for name in ("burn", "dissolve", "web", "burn on a mesh", "fire", "shield"):
         assert_tiers_agree(name, "triton")
     assert_tiers_agree("web", "triton", mipmaps=True, straight_through=True)
 
@@ -37,7 +37,7 @@ def compile_for_sm90():
 
     triton.runtime.JITFunction.run = launch
     target = torch.zeros(3, 4, 8, 8)
-    for name in ("burn", "dissolve", "web"):
+    for name in ("burn", "dissolve", "web", "fire", "shield"):
         effect = EFFECTS[name](*textures()).free("main", "noise")
         value_and_gradients(effect, lambda e: e(TIMES, size=(8, 8), backend="triton"))
         value_and_gradients(effect, lambda e: e.mse(TIMES, target, backend="triton"))

@@ -18,8 +18,12 @@ from unityparser import UnityDocument
 
 TOOLS = ("glslangValidator", "spirv-val", "spirv-cross")
 UNITY_CG = """
-float4 _Row0, _Row1, _Row2, _Row3;
+float4 _Row0, _Row1, _Row2, _Row3, _World0, _World1, _World2;
+float3 _Normal0, _Normal1, _Normal2, _WorldSpaceCameraPos;
+#define unity_ObjectToWorld float4x4(_World0, _World1, _World2, float4(0, 0, 0, 1))
 float4 UnityObjectToClipPos(float4 p) { return float4(dot(_Row0, p), dot(_Row1, p), dot(_Row2, p), dot(_Row3, p)); }
+float3 UnityObjectToWorldNormal(float3 n) { return normalize(mul(float3x3(_Normal0, _Normal1, _Normal2), n)); }
+float4 ComputeScreenPos(float4 p) { return float4(0.5 * (p.xy + p.w), p.zw); }
 """
 QUAD = [[u - 0.5, v - 0.5, 0, 0, 0, -1, u, v] for u, v in [(0, 0), (0, 1), (1, 0), (1, 0), (0, 1), (1, 1)]]
 
@@ -84,10 +88,10 @@ def evaluate(curve, time):
 
 
 def native_corners(mesh):
-    """Position, normal and uv for each corner of each triangle of a Mesh object."""
+    """Position, normal, uv and any colour for each corner of each triangle of a Mesh object."""
     data = mesh.m_VertexData
     floats = np.frombuffer(bytes.fromhex(data["_typelessdata"]), "<f4").reshape(int(data["m_VertexCount"]), -1)
-    channels = [data["m_Channels"][index] for index in (0, 1, 4)]
+    channels = [data["m_Channels"][index] for index in (0, 1, 4, 3)]
     columns = [floats[:, int(channel["offset"]) // 4 :][:, : int(channel["dimension"])] for channel in channels]
     indices = np.frombuffer(bytes.fromhex(mesh.m_IndexBuffer), "<u4" if int(mesh.m_IndexFormat) else "<u2")
     return np.hstack(columns)[indices]
@@ -117,8 +121,8 @@ def _glsl(shaderlab, stage, space):
         flags = f"-D -V --hlsl-dx9-compatible --amb --aml -I. {define}"
         _run(f"glslangValidator {flags} -S {stage} -e {entry} x.hlsl -o x.spv", folder)
         _run("spirv-val x.spv", folder)
-        varying = f"--rename-interface-variable {'out' if stage == 'vert' else 'in'} 0 varying_uv"
-        return _run(f"spirv-cross x.spv --version 330 --glsl-emit-ubo-as-plain-uniforms {varying}", folder)
+        glsl = _run("spirv-cross x.spv --version 330 --glsl-emit-ubo-as-plain-uniforms", folder)
+        return re.sub(r"\b_entryPointOutput_" if stage == "vert" else r"\binput_", "varying_", glsl)
 
 
 def _upload(context, path, unit, space):
@@ -136,7 +140,9 @@ def _upload(context, path, unit, space):
     texture = context.texture(image.size, 4, texels[::-1].astype("f4").tobytes(), dtype="f4")
     if importer["mipmaps"]["enableMipMap"] == "1":
         texture.build_mipmaps()
-        assert settings["filterMode"] == "2"
+        texture.filter = (0x2700, 0x2701, 0x2703)[int(settings["filterMode"])], texture.filter[1]
+    if settings["filterMode"] == "0":
+        texture.filter = texture.filter[0] if texture.filter[0] == 0x2700 else 0x2600, 0x2600
     texture.use(unit)
     address = context.mglo._context.load("glTexParameteri")
     parameter = ctypes.CFUNCTYPE(None, ctypes.c_uint, ctypes.c_uint, ctypes.c_int)(address)
@@ -148,7 +154,7 @@ def _upload(context, path, unit, space):
 def _draw(folder, times, size, space, scene):
     import moderngl
 
-    from reference.worker import object_to_clip
+    from reference.worker import object_to_clip, object_to_world
 
     (material,) = objects(*folder.glob("*.mat"))
     saved, shaderlab = material.m_SavedProperties, linked(folder, material.m_Shader).read_text()
@@ -165,9 +171,13 @@ def _draw(folder, times, size, space, scene):
     else:
         native = list(folder.glob("*.asset"))
         corners = native_corners(*objects(*native)) if native else obj_corners(*folder.glob("*.obj"))
-        matrix = object_to_clip({name: np.array(value) for name, value in scene.items()}, size[1] / size[0])
+        scene = {name: np.array(value) for name, value in scene.items()}
+        matrix, world = object_to_clip(scene, size[1] / size[0]), object_to_world(scene)
+        values |= {f"_World{index}": row.tolist() for index, row in enumerate(world)}
+        values |= {f"_Normal{index}": row.tolist() for index, row in enumerate(np.linalg.inv(world[:3, :3]).T)}
+        values["_WorldSpaceCameraPos"] = scene["camera_position"].tolist()
     values |= {f"_Row{index}": row.tolist() for index, row in enumerate(matrix)}
-    columns = dict(zip(("position", "normal", "uv"), np.split(np.array(corners, "f4"), [3, 6], 1)))
+    columns = dict(zip(("position", "normal", "uv", "colour"), np.split(np.array(corners, "f4"), [3, 6, 8], 1)))
     buffers = [
         (context.buffer(column.tobytes()), f"{column.shape[1]}f", f"input_{name}")
         for name, column in columns.items()
@@ -179,19 +189,28 @@ def _draw(folder, times, size, space, scene):
         context.renderbuffer(size[::-1], 4, dtype="f4"), context.depth_renderbuffer(size[::-1])
     )
     state = dict(re.findall(r"^\s*(Blend|Cull|ZWrite) (.*)$", shaderlab, re.MULTILINE))
-    blend = {"Off": 0, "One OneMinusSrcAlpha": moderngl.BLEND}[state["Blend"]]
+    blend, multiplies = 0 if state["Blend"] == "Off" else moderngl.BLEND, state["Blend"] == "DstColor Zero"
+    assert state["Blend"] in ("Off", "One OneMinusSrcAlpha") or multiplies
     context.enable_only(moderngl.DEPTH_TEST | blend | (0 if state["Cull"] == "Off" else moderngl.CULL_FACE))
-    context.blend_func, context.depth_func = (moderngl.ONE, moderngl.ONE_MINUS_SRC_ALPHA), "<="
+    context.blend_func = (
+        (moderngl.DST_COLOR, moderngl.ZERO) if multiplies else (moderngl.ONE, moderngl.ONE_MINUS_SRC_ALPHA)
+    )
+    context.depth_func = "<="
     context.front_face, context.cull_face = "cw", "front" if state["Cull"] == "Front" else "back"
-    tracks, frames = played_clip(folder).m_FloatCurves, []
+    tracks, frames = played_clip(folder).m_FloatCurves if list(folder.glob("*.anim")) else [], []
     for time in times:
-        values |= {track["attribute"].removeprefix("material."): evaluate(track["curve"], time) for track in tracks}
+        for track in tracks:
+            _, name, *axis = track["attribute"].split(".")
+            if axis:
+                values[name]["xyzw".index(*axis)] = evaluate(track["curve"], time)
+            else:
+                values[name] = evaluate(track["curve"], time)
         for name in program:
             if isinstance(uniform := program[name], moderngl.Uniform):
                 value = values[name.rpartition(".")[2]]
                 uniform.value = tuple(value[: uniform.dimension]) if isinstance(value, list) else value
         canvas.depth_mask = True
-        canvas.clear()
+        canvas.clear(*[float(multiplies)] * 4)
         canvas.depth_mask = state["ZWrite"] == "On"
         canvas.use()
         geometry.render()

@@ -6,9 +6,10 @@ from pathlib import Path
 import click
 
 from difffx.cli.main import execute
+from difffx.effects.catalogue import BUILT_IN
 from difffx.files.guard import Guard
-from difffx.files.results import read_result
 from difffx.result import check_destination
+from difffx.storage.results import read_result
 
 _CLIPS = ("burn", "web")
 _PACKAGE = Path(__file__).parents[1]
@@ -18,7 +19,7 @@ _DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.with_nam
 
 def run(out: Path, overwrite: bool) -> int:
     for name in _CLIPS:
-        check_destination(out / name, Guard(overwrite))
+        check_destination(out / name, BUILT_IN[name], Guard(overwrite))
     for name in _CLIPS:
         data = _DATA / name
         truth = json.loads((data / "truth.json").read_bytes())

@@ -10,17 +10,20 @@ import torch
 from tqdm import tqdm
 
 import difffx
-from difffx import Clip, Curve, Effect, InputError, Mesh, Result
+from difffx import Clip, Effect, InputError, Mesh, Result
 from difffx.cli.options import numbers
 from difffx.effects.catalogue import BUILT_IN
+from difffx.engines.unity.load import Imported, load_for_fit
 from difffx.files.guard import Guard
-from difffx.files.manifest import POSSIBLE_FILES
+from difffx.fitting.problem import BACKGROUND, START
 from difffx.fitting.request import expanded
+from difffx.language.curve import Animation, component_keys
+from difffx.language.tensors import is_live
 from difffx.result import check_destination
-from difffx.unity.load import Imported, load_for_fit
+from difffx.storage.manifest import possible_files
 
 _SHAPES = {"sphere": difffx.sphere, "quad": difffx.quad, "plane": difffx.plane}
-_OPTIONS = ("linear", "mipmaps", "wrap", "supersample")
+_OPTIONS = ("linear", "mipmaps", "wrap", "filter", "supersample")
 
 
 def run(
@@ -41,17 +44,23 @@ def run(
 ) -> Result:
     kind, device = _effect_type(effect), _device(rest.pop("device"))
     reference = difffx.load_clip(clip, **{name: rest.pop(name) for name in ("fps", "times", "grid")})
-    named = [rest[name] for name in ("main_tex", "noise_tex", "mesh", "background", "material", "curve")]
-    _check_destination(out, clip, Guard(overwrite, [*reference.paths, *map(Path, filter(None, [*named, ignore]))]))
-    textures = (path and difffx.load_image(path) for path in (rest.pop("main_tex"), rest.pop("noise_tex")))
+    files = {"main": rest.pop("main_tex"), "noise": rest.pop("noise_tex"), **dict(rest.pop("textures"))}
+    named = [*files.values(), *(rest[name] for name in ("mesh", "background", "material", "curve"))]
+    _check_destination(
+        out, clip, kind, Guard(overwrite, [*reference.paths, *map(Path, filter(None, [*named, ignore]))])
+    )
     options = {name: value for name in _OPTIONS if (value := rest.pop(name)) is not None}
-    module = kind(*textures, mesh=_mesh(rest.pop("mesh")), **options)
+    module = kind(
+        textures={name: path and difffx.load_image(path) for name, path in files.items()},
+        mesh=_mesh(rest.pop("mesh")),
+        **options,
+    )
     imported = load_for_fit(rest.pop("material"), rest.pop("curve"), kind, dict(rest.pop("properties")))
     values = _with_imported(_given_values(kind, reference.select(None, crop), **rest), imported)
     freed, animated = ([name for names in option for name in names] for option in (free, animate))
-    starting = set(expanded(freed + animated))
-    if "start" in starting:
-        values.pop("start", None)
+    starting = set(expanded(kind, freed + animated))
+    if START in starting:
+        values.pop(START, None)
     module.set(**{name: values.pop(name) for name in starting & values.keys() & kind.declared.keys()})
 
     with tqdm(desc="starting", unit=" steps", leave=False, disable=None) as bar:
@@ -81,13 +90,15 @@ def run(
     return result
 
 
-def _check_destination(out: Path, clip: str, guard: Guard) -> None:
+def _check_destination(out: Path, clip: str, kind: type[Effect], guard: Guard) -> None:
     source = Path(clip).resolve()
-    as_glob = not source.exists() and any((out.resolve() / name).match(str(source)) for name in POSSIBLE_FILES)
+    as_glob = not source.exists() and any(
+        (out.resolve() / name).match(str(source)) for name in possible_files(kind.declared_textures)
+    )
     if as_glob or (source.is_dir() and out.resolve() == source):
         raise InputError(f"--out {out}: it is the clip's own folder, where the report's pictures would become frames")
     try:
-        check_destination(out, guard)
+        check_destination(out, kind, guard)
     except InputError as error:
         raise InputError(f"--out {error}") from error
 
@@ -134,14 +145,17 @@ def _given_values(
     values: dict[str, Any] = {}
     if background:
         try:
-            values["background"] = numbers(background)
+            values[BACKGROUND] = numbers(background)
         except ValueError:
-            values["background"] = difffx.load_image(background)[:3]
+            values[BACKGROUND] = difffx.load_image(background)[:3]
     if rect:
         x, y, width, height = cropped.crop
-        values["rect"] = ((rect[0] - x) / width, (rect[1] - y) / height, rect[2] / width, rect[3] / height)
-    values |= {name: value for name, value in named.items() if value is not None}
-    for name, value in fix:
+        named["rect"] = ((rect[0] - x) / width, (rect[1] - y) / height, rect[2] / width, rect[3] / height)
+    # An option always means the stage's, or the texture's, even where the effect has a parameter of that name.
+    values |= {
+        START if name == "start" else kind.names[Effect.sources[name]]: x for name, x in named.items() if x is not None
+    }
+    for name, value in ((expanded(kind, [name])[0], value) for name, value in fix):
         shape = kind.declared[name].shape if name in kind.declared else None
         if shape is not None and len(value) != (shape[0] if shape else 1):
             raise InputError(f"--fix {name}: it takes {shape[0] if shape else 1} value(s), not {len(value)}")
@@ -151,7 +165,7 @@ def _given_values(
 
 def _with_imported(given: dict[str, Any], imported: Imported) -> dict[str, Any]:
     for name in sorted(given.keys() & imported.keys()):
-        if isinstance(imported[name], Curve):
+        if is_live(imported[name]):
             raise InputError(f"--fix {name}: --curve gives it a curve as well, and only one could take effect")
         imported.notes.append(f"{name} is as the command gives it, and not as imported")
     return imported | given
@@ -175,7 +189,7 @@ def _summarise(result: Result, out: Path) -> None:
         click.echo(f"difffx: the fit is poor. {result.cause}", err=True)
 
 
-def _shown(value: torch.Tensor | Curve) -> str:
-    if isinstance(value, Curve):
-        return f"a curve of {len(value.keys())} keys"
+def _shown(value: torch.Tensor | Animation) -> str:
+    if not isinstance(value, torch.Tensor):
+        return f"a curve of {max(map(len, component_keys(value)))} keys"
     return ", ".join(f"{component:.4g}" for component in value.view(-1).tolist())

@@ -41,6 +41,7 @@ def cli() -> None:
 @_overwrite
 @click.option("--main-tex", type=_FILE, help="The main texture. Burn and Dissolve recover it if it is left out.")
 @click.option("--noise-tex", type=_FILE, help="The noise texture. Burn and Dissolve recover it if it is left out.")
+@click.option("--texture", "textures", type=form.TEXTURE, multiple=True, help="Any texture of the effect, by its name.")
 @click.option("--mesh", metavar="FILE", help="An OBJ, glTF or FBX file, or sphere, quad or plane. [Web: sphere]")
 @click.option("--fps", type=form.NUMBER, help="The frame rate. [the clip's timestamps, or 30]")
 @click.option("--times", type=form.TIMES, help="Each frame's time in seconds.")
@@ -69,8 +70,9 @@ def cli() -> None:
 @click.option("--curve", type=_FILE, help="A Unity .anim whose curves to hold, or with --free to start from.")
 @_renaming
 @click.option("--linear", is_flag=True, default=None, help="The clip comes from a linear-colour project.")
-@click.option("--mipmaps/--no-mipmaps", default=None, help="Sample textures trilinearly. [on a mesh: found]")
+@click.option("--mipmaps/--no-mipmaps", default=None, help="Give textures mip levels. [on a mesh: found]")
 @click.option("--wrap", type=click.Choice(["repeat", "clamp", "mirror"]), help="How textures wrap. [repeat]")
+@click.option("--filter", type=click.Choice(["point", "bilinear", "trilinear"]), help="How textures are filtered.")
 @click.option("--supersample", type=click.IntRange(1, 8), metavar="N", help="Average N by N samples in each pixel.")
 @click.option("--device", default="cpu", metavar="D", help="A torch device, such as cuda. [cpu]")
 @click.option(

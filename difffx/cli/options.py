@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -69,4 +70,5 @@ UV, XYZ = vector("U,V"), vector("X,Y,Z")
 GRID, SIZE = (vector(form, _positive, "x,") for form in ("COLUMNSxROWS", "WIDTHxHEIGHT"))
 VALUE = named("NAME=V[,V...]", numbers)
 RANGE = named("NAME=LOW:HIGH", vector("LOW:HIGH", number, ":,").parse)
+TEXTURE = named("NAME=FILE", Path)
 RENAMING = named("OLD=NEW", str.strip)

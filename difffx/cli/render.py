@@ -10,9 +10,9 @@ from tqdm import tqdm
 
 from difffx.errors import MAX_FRAMES, InputError
 from difffx.files.guard import Guard
-from difffx.files.movies import write_frames
-from difffx.files.results import read_result
 from difffx.fitting.outcome import keys_out_of_reach
+from difffx.media.movies import write_frames
+from difffx.storage.results import read_result
 
 
 def run(

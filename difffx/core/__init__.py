@@ -1,1 +1,1 @@
-"""Layer 1: relaxed operations, curves and traced programs. Nothing here knows of images."""
+"""Where pickles from 0.1.0 look for a curve."""

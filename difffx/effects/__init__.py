@@ -1,1 +1,1 @@
-"""Layer 3: effects, each a vertex function and a fragment function written once."""
+"""The `Effect` module, and the built-in effects."""

@@ -1,10 +1,11 @@
 """Burn: holes open where the noise is lowest, inside a band that the noise chars."""
 
-from difffx.core.relaxed import Soft, select
-from difffx.core.vec import Vec
 from difffx.effects.effect import Effect
-from difffx.effects.parameters import Param
-from difffx.render.shading import Pixel, Values
+from difffx.language.declarations import Param
+from difffx.language.intrinsics import select
+from difffx.language.soft import Soft
+from difffx.language.stages import Pixel, Values
+from difffx.language.vec import Vec
 
 
 class Burn(Effect):

@@ -9,12 +9,15 @@ import torch
 from torch import Generator, Tensor
 from torch.utils.data import Dataset
 
-from difffx.core.curve import Curve
-from difffx.effects.drawing import describe, render
+from difffx.effects.binding import Given, bind, sort_keywords
 from difffx.effects.effect import Effect
-from difffx.effects.parameters import Param
 from difffx.effects.procedural import random_main, random_noise
 from difffx.errors import InputError
+from difffx.language.curve import Curve
+from difffx.language.declarations import Param
+from difffx.language.tensors import plain_defaults
+from difffx.render.draw import draw
+from difffx.scene.options import Options
 
 _CURVE_KEYS = 4
 
@@ -38,7 +41,7 @@ class RandomEffects(Dataset[Item]):
     main, noise: a texture `(C, h, w)`, or a stack `(N, C, h, w)` to pick from. By default each item has its own,
         procedural and of the frames' size.
     ranges: other ranges than the declared ones. A fixed parameter that is named here is drawn too.
-    keywords: `mesh`, `camera`, `Options`, and values of parameters, which are then not drawn.
+    keywords: `mesh`, `camera`, `Options`, further textures, and values of parameters, which are then not drawn.
 
     >>> from difffx import Burn
     >>> item = RandomEffects(Burn, 100, times=[0, 1, 2], size=(32, 48))[7]
@@ -46,6 +49,7 @@ class RandomEffects(Dataset[Item]):
     ((3, 4, 32, 48), (3,))
     """
 
+    @plain_defaults()
     def __init__(
         self,
         kind: type[Effect],
@@ -69,15 +73,17 @@ class RandomEffects(Dataset[Item]):
         self.times = torch.as_tensor(times, dtype=torch.float32).detach().cpu()
         if self.times.ndim != 1 or not len(self.times) or not self.times.isfinite().all():
             raise InputError(f"times must be finite, of shape (T,) with T >= 1, not {tuple(self.times.shape)}")
-        describe(kind, main, noise, 0.0, size=size, **keywords)  # fail here, and not later in a worker
-        self.kind, self.length, self.size, self.seed, self.keywords = kind, length, size, seed, keywords
-        self.main, self.noise = _as_stack("main", main), _as_stack("noise", noise)
-        self.params = _drawn_params(kind, ranges, keywords)
+        self.given, self.options = sort_keywords(kind, keywords, Options(size, softness=0), main, noise)
+        self.kind, self.length, self.size, self.seed = kind, length, size, seed
+        self.main, self.noise = (_as_stack(name, self.given.textures.pop(name, None)) for name in ("main", "noise"))
+        bind(kind, self.given, self.times)  # fail here, and not later in a worker
+        self.params = _drawn_params(kind, ranges, self.given.values)
 
     def __len__(self) -> int:
         return self.length
 
     @torch.no_grad()
+    @plain_defaults()
     def __getitem__(self, index: int) -> Item:
         if not -self.length <= index < self.length:
             raise IndexError(f"index {index} is outside a dataset of {self.length} items")
@@ -89,7 +95,10 @@ class RandomEffects(Dataset[Item]):
             self._texture(self.main, random_main, generator),
             self._texture(self.noise, random_noise, generator),
         )
-        frames = render(self.kind, main, noise, self.times, size=self.size, softness=0, **self.keywords, **parameters)
+        frames = draw(
+            bind(self.kind, Given(parameters, {"main": main, "noise": noise}).over(self.given), self.times),
+            self.options,
+        )
         return Item(frames=frames, times=self.times.clone(), main=main, noise=noise, parameters=parameters)
 
     def _texture(

@@ -4,11 +4,12 @@ import math
 
 import torch
 
-from difffx.core.relaxed import Soft, lerp, saturate
-from difffx.core.vec import Value, Vec, dot, length
 from difffx.effects.effect import Effect
-from difffx.effects.parameters import Param
-from difffx.render.shading import Pixel, Values
+from difffx.language.declarations import Param, Texture
+from difffx.language.intrinsics import dot, length, lerp, saturate
+from difffx.language.soft import Soft
+from difffx.language.stages import Pixel, Values
+from difffx.language.vec import Value, Vec
 
 
 class Dissolve(Effect):
@@ -18,8 +19,7 @@ class Dissolve(Effect):
     `edge0` to `edge3` are premultiplied RGBA, at 0, `stop1`, `stop2` and 1 from the hole outwards.
     """
 
-    noise_tiling = Param((1.0, 1.0), -8, 8, free=False)
-    noise_offset = Param((0.0, 0.0), -1, 1, free=False)
+    noise = Texture()  # placed by itself, where that of other effects follows the main texture
 
     percent = Param(0.0, -1, 1, animated=True)
     edge_width = Param(0.1, 0, 1)
@@ -43,7 +43,7 @@ class Dissolve(Effect):
         depth = field(pixel, p) - p.percent
         edge = ramp(depth * (1 / p.edge_width.clamp_min(1e-6)), p) * soft.less(depth, p.edge_width)
         rgb = saturate(c.rgb * (1 - edge.a) + edge.rgb)
-        return Vec(rgb, c.a * soft.smoothstep(0.0, p.feather, depth))
+        return Vec(rgb, c.a * soft.smoothstep(0.0, p.feather.clamp_min(0), depth))
 
 
 def field(pixel: Pixel, p: Values) -> Value:

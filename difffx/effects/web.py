@@ -4,11 +4,11 @@ import math
 
 import torch
 
-from difffx.core.relaxed import Kept, Soft, discard
-from difffx.core.vec import Vec
 from difffx.effects.effect import Effect
-from difffx.effects.parameters import Param, State
-from difffx.render.shading import Pixel, Values, Vertex
+from difffx.language.declarations import Param, State
+from difffx.language.soft import Soft
+from difffx.language.stages import Kept, Pixel, Values, Vertex, discard
+from difffx.language.vec import Vec
 
 
 class Web(Effect):

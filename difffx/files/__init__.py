@@ -1,1 +1,1 @@
-"""Layer 5: reading and writing clips, images, meshes and results."""
+"""Writing files without losing any."""

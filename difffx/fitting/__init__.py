@@ -1,1 +1,1 @@
-"""Layer 4: search, solvers and the verdict."""
+"""From an effect and a clip to the values that match them."""

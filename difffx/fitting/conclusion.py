@@ -4,23 +4,24 @@ from typing import Any
 
 import torch
 
-from difffx.core.keys import reduce_keys
+from difffx.effects.effect import Effect
 from difffx.fitting.diagnosis import cause, choices, undetermined
 from difffx.fitting.outcome import Estimates, Outcome
-from difffx.fitting.problem import Problem
+from difffx.fitting.problem import START, Problem
 from difffx.fitting.verdict import measure, psnr
+from difffx.language.keys import reduce_keys
 
 _KEY_TOLERANCE = 4e-4  # of a parameter's range
 
 
 def conclude(problem: Problem, estimates: dict[str, Estimates]) -> Outcome:
     effect, values = problem.effect, problem.values
-    times = [time + float(values["start"]) for time in problem.clip.times]
+    times = [time + float(values[START]) for time in problem.clip.times]
     values |= {name: torch.tensor(value) for name, value in effect.canonical(_free_scalars(problem)).items()}
     fitted: dict[str, Any] = {name: value for name, value in values.items() if name in effect.declared}
     for name, found in estimates.items():
         tolerance = _KEY_TOLERANCE * problem.params[name].span
-        monotone = getattr(getattr(effect, name), "monotone", None)
+        monotone = getattr(effect.values()[name], "monotone", None)
         fitted[name] = reduce_keys(times, found.values, tolerance, low=found.low, high=found.high, monotone=monotone)
         values[name] = fitted[name](times)
     measures = measure(problem)
@@ -35,7 +36,11 @@ def conclude(problem: Problem, estimates: dict[str, Estimates]) -> Outcome:
         metrics=measures.metrics(),
         frame_psnr=[psnr(error) for error in measures.errors],
         estimates=estimates,
-        uncertainty={name: error.tolist() for name, error in problem.uncertainty.items() if name not in estimates},
+        uncertainty={
+            _public(name, effect): error.tolist()
+            for name, error in problem.uncertainty.items()
+            if name not in estimates
+        },
         notes=problem.notes + choices(problem),
         undetermined=undetermined(problem, estimates),
         history=problem.history,
@@ -44,6 +49,11 @@ def conclude(problem: Problem, estimates: dict[str, Estimates]) -> Outcome:
     )
     effect.set(**fitted)
     return outcome
+
+
+def _public(name: str, effect: Effect) -> str:
+    short = name.removeprefix("clip.")
+    return name if short in effect.declared else short
 
 
 def _free_scalars(problem: Problem) -> dict[str, float]:

@@ -4,9 +4,9 @@ import itertools
 
 import torch
 
+from difffx.fitting.guesses.reprojection import foreground
 from difffx.fitting.outcome import Estimates
-from difffx.fitting.problem import Problem
-from difffx.fitting.reprojection import foreground
+from difffx.fitting.problem import BACKGROUND, START, Problem
 from difffx.fitting.smoothing import pooled
 from difffx.fitting.verdict import Measures, psnr
 
@@ -34,15 +34,15 @@ def choices(problem: Problem) -> list[str]:
         return ",".join(f"{round(number, 4):g}" for number in problem.values[name].flatten().tolist())
 
     found = []
-    if problem.background is not None and problem.may_find("background"):
-        found.append(f"the background is {shown('background') if problem.picture is None else 'a picture'}")
+    if problem.background is not None and problem.may_find(BACKGROUND):
+        found.append(f"the background is {shown(BACKGROUND) if problem.picture is None else 'a picture'}")
     for name, param in problem.effect.declared.items():
         unasked = name in problem.values and name not in problem.free and name not in problem.effect.given
         of_a_recovered_texture = name.partition("_")[0] in problem.recovered
         if unasked and not of_a_recovered_texture and not problem.values[name].equal(torch.tensor(param.default)):
             found.append(f"{name} is {shown(name)}")
-    if problem.values["start"] and problem.may_find("start"):
-        found.append(f"the first frame is at {problem.clip.times[0] + problem.values['start']:.3f} s")
+    if problem.values[START] and problem.may_find(START):
+        found.append(f"the first frame is at {problem.clip.times[0] + problem.values[START]:.3f} s")
     return found
 
 
@@ -59,7 +59,7 @@ def undetermined(problem: Problem, estimates: dict[str, Estimates]) -> list[str]
     for name, error in problem.uncertainty.items():
         param = problem.params[name]
         if name not in estimates and error.max() > _LOOSE_SHARE * param.span:
-            open_points.append(f"Other values of {name} would fit about as well.")
+            open_points.append(f"Other values of {name.removeprefix('clip.')} would fit about as well.")
     return open_points
 
 
@@ -69,7 +69,7 @@ def _likely_cause(problem: Problem) -> str:
     if problem.effect.mesh is None:
         return "The clip probably shows another effect, or other textures."
     view = problem.view(problem.spread(8), 2**17)
-    seen, drawn = (pooled(covered, 12) > 0.02 for covered in (foreground(view).float(), view.draw()[:, 3]))
+    seen, drawn = (pooled(covered, 12) > 0.02 for covered in (foreground(view).float(), view.coverage()[:, 0]))
     if (seen & drawn).sum() < 0.75 * (seen | drawn).sum():
         return (
             "The effect is not where the clip has it: the camera, the pose or the times are probably wrong, "

@@ -10,21 +10,32 @@ from torch import Tensor
 from difffx.effects.burn import Burn
 from difffx.effects.dissolve import Dissolve
 from difffx.effects.effect import Effect
-from difffx.fitting.clip import Clip, Frames
 from difffx.fitting.conclusion import conclude
-from difffx.fitting.descent import Loss, MakeOptimizer, descend
 from difffx.fitting.general import fit_any
 from difffx.fitting.outcome import Estimates, Outcome
 from difffx.fitting.problem import Problem
-from difffx.fitting.request import cropped, held_values, prepared, searched_ranges, weight_of
-from difffx.fitting.scan import final_scan
+from difffx.fitting.request import (
+    by_known_names,
+    cropped,
+    held_values,
+    prepared,
+    searched_ranges,
+    vector_curves,
+    weight_of,
+)
+from difffx.fitting.solvers.descent import Loss, MakeOptimizer, descend
+from difffx.fitting.solvers.scan import final_scan
 from difffx.fitting.verdict import measure
-from difffx.render.stacks import unchanging_textures
+from difffx.language.tensors import plain_defaults
+from difffx.media.clip import Clip, Frames
+from difffx.scene.stacks import unchanging_textures
 
 _TEXTURE_RATE, _VERTEX_RATE = 0.03, 0.002
+_KEY_RATE = 0.002  # of a parameter's range
 
 
 @torch.no_grad()
+@plain_defaults()
 @unchanging_textures()
 def fit(
     effect: Effect,
@@ -46,7 +57,7 @@ def fit(
     """Fit a copy of `effect` to `clip`. Its free parameters need no starting values.
 
     loss: `loss(frames, reference)`, minimised by gradient descent from where the built-in fit ends.
-    optimizer, steps: for that descent, which also trains free textures and vertices; by default Adam.
+    optimizer, steps: for that descent, by default Adam. It also trains free textures, vertices and vectors' curves.
     free, fix: further parameters to fit, and values to hold. Besides the effect's own, there are "start", a shift
         of the clip's times, and "background"; `free` also takes "camera" and "pose".
     animate: scalars to fit as curves. ranges: other ranges to search than the declared ones.
@@ -55,14 +66,15 @@ def fit(
     progress: called with the name of the present stage, at each of its steps.
     """
     began, report = time.perf_counter(), progress or (lambda stage: None)
+    fix = by_known_names(type(effect), fix)
     effect, free = prepared(effect, free, fix, animate)
     params, weight = searched_ranges(effect, ranges), weight_of(ignore, clip)
     held, picture = held_values(fix, clip)
     notes: list[str] = []
     solve = fit_any
-    if effect.mesh is None and type(effect).fragment in (Burn.fragment, Dissolve.fragment):
+    if _vanishes_in_place(effect):
         # Only these need SciPy, whose import takes half as long as a whole fit of a Web.
-        from difffx.fitting.framing import find_effect
+        from difffx.fitting.guesses.framing import find_effect
         from difffx.fitting.vanishing import fit_vanishing
 
         solve = fit_vanishing
@@ -85,17 +97,30 @@ def fit(
 
     solve(problem)
     estimates = final_scan(problem, lossy=bool(problem.animated) and measure(problem, quick=True).is_lossy)
-    trained: dict[Tensor, float] = {
-        tensor: _VERTEX_RATE if name.startswith("mesh") else _TEXTURE_RATE
-        for name, tensor in problem.effect.named_parameters(recurse=False)
-        if name not in params
-    }
+    trained = _learning_rates(problem)
     if loss or optimizer or trained:
         descend(problem.view(range(len(chosen)), 2**22), free, trained, loss=loss, optimizer=optimizer, steps=steps)
         estimates = {name: _recentred(found, problem.values[name]) for name, found in estimates.items()}
     outcome = conclude(problem, estimates)
     outcome.metrics["seconds"] = time.perf_counter() - began
     return outcome
+
+
+def _vanishes_in_place(effect: Effect) -> bool:
+    """Whether it is a flat Burn or Dissolve that stands still, under the names that they have."""
+    plainly_named = all(effect.names[source] == name for name, source in Effect.sources.items())
+    is_one = type(effect).fragment in (Burn.fragment, Dissolve.fragment)
+    return is_one and effect.mesh is None and plainly_named and not vector_curves(effect)
+
+
+def _learning_rates(problem: Problem) -> dict[Tensor, float]:
+    """For what only gradient descent can fit."""
+    effect = problem.effect
+    rates = dict.fromkeys(effect.textures().values(), _TEXTURE_RATE)
+    rates |= dict.fromkeys(vars(effect.mesh).values(), _VERTEX_RATE) if effect.mesh else {}
+    for name, curve in vector_curves(effect).items():
+        rates |= dict.fromkeys(curve.parameters(), _KEY_RATE * problem.params[name].span)
+    return {tensor: rate for tensor, rate in rates.items() if tensor is not None and tensor.requires_grad}
 
 
 def _recentred(found: Estimates, values: Tensor) -> Estimates:

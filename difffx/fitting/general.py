@@ -1,20 +1,26 @@
 """The fit of any effect, from nothing but its declared parameters and their ranges."""
 
+import dataclasses
 import itertools
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
 
-from difffx.core.tracing import Untraceable
-from difffx.effects.effect import PLACEMENT
-from difffx.effects.traced import trace
-from difffx.fitting.backdrop import guess_background, refit_background
-from difffx.fitting.least_squares import Stage, prefer, refine, robust_loss
-from difffx.fitting.problem import Problem, View
-from difffx.fitting.scan import scan
-from difffx.fitting.searches import busy_frames, search_fragments, search_placement, search_start, search_vertices
+from difffx.compiler.shader import shader_if_any
+from difffx.effects.effect import Effect
+from difffx.fitting.guesses.backdrop import guess_background, refit_background
+from difffx.fitting.guesses.searches import (
+    busy_frames,
+    search_fragments,
+    search_placement,
+    search_start,
+    search_vertices,
+)
+from difffx.fitting.problem import START, Problem, Values, View
+from difffx.fitting.solvers.least_squares import Stage, prefer, refine, robust_loss
+from difffx.fitting.solvers.scan import scan
 from difffx.fitting.verdict import Measures, measure
+from difffx.language.stages import Source
 
 # Each attempt is a search this many times the size of the first. A fit that explains the clip ends them.
 _EFFORTS = (1, 4, 8)
@@ -25,13 +31,13 @@ _FINISH = (Stage(0.0, 2, 12, enough=0.05),)
 
 def fit_any(problem: Problem) -> None:
     guess_background(problem)
-    reads_noise = any(name.startswith("pixel.noise") for name in _reads(problem, "fragment"))
-    if reads_noise and "noise" not in problem.effect.given:
-        problem.doubts.append("The effect reads a noise texture, and none was given.")
+    shader = shader_if_any(type(problem.effect))
+    if missing := sorted(shader.textures - problem.effect.given - {"main"}) if shader else []:
+        problem.doubts.append(f"The effect reads a {missing[0]} texture, and none was given.")
     attempts = []
     for effort, rect in itertools.product(_EFFORTS, _viewports(problem)):
         attempt = problem.branch()
-        attempt.values["rect"] = rect
+        attempt.values |= rect
         attempts.append((_attempt(attempt, effort), attempt))
         measures, best = max(attempts, key=lambda pair: pair[0].explained)
         if measures.explained > (_EXPLAINED_ENOUGH if effort == 1 else measures.needed):
@@ -39,25 +45,26 @@ def fit_any(problem: Problem) -> None:
     problem.adopt(best)
 
 
-def _viewports(problem: Problem) -> list[Tensor]:
+def _viewports(problem: Problem) -> list[Values]:
     """A crop may cut the game's view out of a desktop, or cut a part out of the game's view."""
     (x, y, width, height), (source_height, source_width) = problem.clip.crop, problem.clip.source_size
     uncropped = torch.tensor([-x / width, -y / height, source_width / width, source_height / height])
     cropped = problem.clip.size != problem.clip.source_size
-    return [problem.values["rect"], *([uncropped] if cropped and problem.may_find("rect") else [])]
+    return [{}, *([{problem.rect: uncropped}] if cropped and problem.may_find(problem.rect) else [])]
 
 
 def _attempt(problem: Problem, effort: int) -> Measures:
-    moving = sorted({name.split(".")[1] for name in _reads(problem, "vertex") if name.startswith("p.")})
-    finds_start = "start" in problem.free or ("time" in moving and problem.may_find("start"))
-    moving = [name for name in moving if name in problem.free and name not in problem.animated]
-    names = [name for name in problem.free if name != "start"]
-    placing = [name for name in names if name in PLACEMENT]
-    may_filter = problem.effect.mesh is not None and "mipmaps" not in problem.effect.options
+    effect, shader = problem.effect, shader_if_any(type(problem.effect))
+    read = shader.vertex.reads if shader and shader.vertex else ()
+    finds_start = START in problem.free or (Source("time") in read and problem.may_find(START))
+    moving = sorted(name for name in problem.free if effect.sources.get(name) in read and name not in problem.animated)
+    names = [name for name in problem.free if name != START]
+    placing = [name for name in names if effect.sources[name].group == "stage"]
+    may_filter = effect.mesh is not None and "mipmaps" not in effect.given_options
     if may_filter and effort == _EFFORTS[1]:
-        problem.effect.options["mipmaps"] = True  # they erase thin threads, which can mislead the searches
+        _set_mipmaps(effect, True)  # they erase thin threads, which can mislead the searches
     # A clip that starts when it says it does is the usual case, and the cheaper one.
-    start = ["start"] if finds_start and (search_start(problem) or effort > 1) else []
+    start = [START] if finds_start and (search_start(problem) or effort > 1) else []
     if placing:
         search_placement(problem, placing + start, effort)
     if moving:
@@ -69,15 +76,15 @@ def _attempt(problem: Problem, effort: int) -> Measures:
     # What is left may be what a recording adds to the plain shader: a picture, mipmaps, or a slightly late start.
     done = measure(problem, quick=True).at_noise_floor
     if not done:
-        start = ["start"] * finds_start
+        start = [START] * finds_start
         refit_background(problem)
     view = problem.view(busy, 2**19)
-    if may_filter and (not done or problem.effect.options.get("mipmaps")):
+    if may_filter and (not done or effect.options.mipmaps):
         _choose_filtering(view)
     if done or measure(problem, quick=True).explained > 0:
         _polish(problem, names + start, view, _FINISH)
     if start:
-        prefer(view, {"start": torch.zeros(())}, 2, 0.01)
+        prefer(view, {START: torch.zeros(())}, 2, 0.01)
     return measure(problem, quick=True)
 
 
@@ -90,20 +97,15 @@ def _polish(problem: Problem, names: Sequence[str], view: View, stages: Sequence
 
 
 def _choose_filtering(view: View) -> None:
-    options = view.problem.effect.options
-    options["mipmaps"] = False
+    effect = view.problem.effect
+    _set_mipmaps(effect, False)
     plain = robust_loss(view.residual(cell=2))
-    options["mipmaps"] = True
+    _set_mipmaps(effect, True)
     if robust_loss(view.residual(cell=2)) < 0.95 * plain:
         view.problem.notes.append("the clip was drawn with mipmaps")
     else:
-        del options["mipmaps"]
+        _set_mipmaps(effect, False)
 
 
-def _reads(problem: Problem, stage: str) -> set[str]:
-    """The inputs of the effect's "vertex" or "fragment" function, as far as a trace can tell."""
-    try:
-        program = getattr(trace(type(problem.effect)), stage)
-    except Untraceable:
-        return set()
-    return program.reads if program else set()
+def _set_mipmaps(effect: Effect, mipmaps: bool) -> None:
+    effect.options = dataclasses.replace(effect.options, mipmaps=mipmaps)

@@ -1,7 +1,8 @@
 """What a fit found, how well it explains the clip, and what it leaves open."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -9,10 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from difffx.core.curve import Curve
-from difffx.effects.effect import MESH_PLACEMENT, Effect
-from difffx.fitting.clip import Clip
-from difffx.render.colour import over, unpremultiply
+from difffx.effects.effect import Effect
+from difffx.language.curve import Animation, Curve, component_keys
+from difffx.media.clip import Clip
+from difffx.render.draw import draw
+from difffx.scene.colour import over, unpremultiply
+from difffx.scene.stage import CAMERA, POSE, Thinning
 
 Verdict = Literal["good", "approximate", "poor"]
 
@@ -38,12 +41,13 @@ class Progress(NamedTuple):
     loss: float
 
 
-def keys_out_of_reach(values: Mapping[str, Tensor | Curve], start: float, end: float) -> Iterator[str]:
+def keys_out_of_reach(values: Mapping[str, Tensor | Animation], start: float, end: float) -> Iterator[str]:
     """A note for each curve that goes on past the times that are played."""
     slack = 1e-6 * max(abs(start), abs(end), 1)  # keys are float32
     for name, value in values.items():
-        keys = value.keys() if isinstance(value, Curve) else []
-        if outside := [f"{key.time:g}" for key in keys if not start - slack <= key.time <= end + slack]:
+        moving = [] if isinstance(value, Tensor) else [keys for keys in component_keys(value) if len(keys) > 1]
+        times = sorted({key.time for keys in moving for key in keys})
+        if outside := [f"{time:g}" for time in times if not start - slack <= time <= end + slack]:
             yield (
                 f"The keys of {name} at {', '.join(outside)} s are not reached, since only {start:g} to {end:g} s is "
                 'played. To play them, extend "times" in fit.json.'
@@ -92,13 +96,23 @@ class Outcome:
     @property
     def parameters(self) -> dict[str, Any]:
         """Every parameter that is not a curve, as a number or a list."""
-        unused = MESH_PLACEMENT if self.effect.mesh is None else ()
+        unused = self.effect.stage_names(*POSE, *CAMERA) if self.effect.mesh is None else ()
         values = self.effect.values().items()
         return {name: value.tolist() for name, value in values if isinstance(value, Tensor) and name not in unused}
 
     @property
-    def curves(self) -> dict[str, Curve]:
-        return {name: value for name, value in self.effect.values().items() if isinstance(value, Curve)}
+    def curves(self) -> dict[str, Animation]:
+        return {name: value for name, value in self.effect.values().items() if not isinstance(value, Tensor)}
+
+    @property
+    def scalar_curves(self) -> dict[str, Curve]:
+        """With each moving component of a vector by itself: "offset[0]"."""
+        return {
+            f"{name}[{index}]" if self.effect.declared[name].shape else name: Curve.from_keys(keys)
+            for name, curve in self.curves.items()
+            for index, keys in enumerate(component_keys(curve))
+            if len(keys) > 1 or not self.effect.declared[name].shape
+        }
 
     @torch.no_grad()
     def render(
@@ -109,8 +123,25 @@ class Outcome:
         background = None if transparent else self.background
         if background is not None and background.ndim == 3 and background.shape[1:] != size:
             background = F.interpolate(background[None], size, mode="bilinear", antialias=True)[0]
-        frames = self.effect(self.times if times is None else list(times), size=size, softness=0, edge_softness=0)
-        return over(frames, background, linear=self.effect.options.get("linear", False))
+        return self._drawn(self.times if times is None else list(times), size, background, None)
+
+    @torch.no_grad()
+    def render_every(self, step: int, times: Sequence[float]) -> Tensor:
+        """Every `step`th row and column of `render`, without drawing the others."""
+        background = self.background
+        background = background[:, ::step, ::step] if background is not None and background.ndim == 3 else background
+        height, width = (math.ceil(side / step) for side in self.size)
+        return self._drawn(list(times), (height, width), background, Thinning(step, self.size) if step > 1 else None)
+
+    def _drawn(
+        self, times: list[float], size: tuple[int, int], background: Tensor | None, thinning: Thinning | None
+    ) -> Tensor:
+        scene, options = self.effect.scene(times), replace(self.effect.options, size=size, softness=0, edge_softness=0)
+        frames = draw(scene._replace(stage=scene.stage._replace(thinning=thinning)), options, background)
+        if self.effect.state.adds_light:  # a screen clips it, and a file can only hold light where it has some alpha
+            frames = frames.clamp_max(1)
+            frames[:, 3:] = frames.amax(1, keepdim=True)
+        return over(frames, None, linear=options.linear) if background is None else frames
 
     def render_chunks(
         self, times: Sequence[float] | None = None, size: tuple[int, int] | None = None, *, transparent: bool = False

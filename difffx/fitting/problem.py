@@ -3,24 +3,31 @@
 import copy
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
-from difffx.core.curve import Curve
+from difffx.compiler.loss import squared_error
+from difffx.effects.binding import Given
 from difffx.effects.effect import Effect
-from difffx.effects.parameters import Param
-from difffx.fitting.clip import Clip
 from difffx.fitting.outcome import Progress
 from difffx.fitting.smoothing import pooled
-from difffx.render.colour import over, premultiply
+from difffx.language.curve import Curve
+from difffx.language.declarations import Param
+from difffx.language.intrinsics import at_most
+from difffx.language.vec import Value
+from difffx.media.clip import Clip
+from difffx.render.draw import Goal, draw, mean_loss
+from difffx.scene.colour import over, premultiply
+from difffx.scene.options import Options
+from difffx.scene.stage import Scene, Thinning
 
 Values = dict[str, Tensor]
 
 # Two unknowns of a clip that no effect declares: a shift of its times, and a flat colour behind it.
-CLIP_PARAMS = {"start": Param(0.0, -10, 10), "background": Param((0.0, 0.0, 0.0), 0, 1)}
+START, BACKGROUND = "clip.start", "clip.background"
+CLIP_PARAMS = {START: Param(0.0, -10, 10), BACKGROUND: Param((0.0, 0.0, 0.0), 0, 1)}
 
 # A fit looks at every `step`th row and column, with the step that keeps it within these.
 _FRAME_PIXELS = 2**19
@@ -42,7 +49,7 @@ class Problem:
     """`values` holds every parameter but the fixed curves, on the CPU; those in `animated` have one for each frame.
 
     `effect` supplies the rest: the textures, the mesh and the options. `picture`, where there is one, is the
-    background in place of `values["background"]`. `weight` is 0 on the pixels to ignore. Both have the crop's size.
+    background in place of `values[BACKGROUND]`. `weight` is 0 on the pixels to ignore. Both have the crop's size.
     """
 
     effect: Effect
@@ -66,7 +73,7 @@ class Problem:
         self.step = lattice_step(math.prod(self.clip.size), min(_FRAME_PIXELS, _CLIP_PIXELS / len(self.clip)))
         self.frames = self.clip.read(self.step)
         self.times = torch.tensor(self.clip.times)
-        self.device = self.effect.main.device
+        self.device = self.effect.textures()["main"].device
         self.values: Values = {name: torch.tensor(param.default) for name, param in CLIP_PARAMS.items()}
         self.animated: list[str] = []
         for name, value in self.effect.values().items():
@@ -84,7 +91,18 @@ class Problem:
     def background(self) -> Tensor | None:
         if self.has_alpha:
             return None
-        return self.values["background"] if self.picture is None else self.picture
+        return self.values[BACKGROUND] if self.picture is None else self.picture
+
+    @property
+    def rect(self) -> str:
+        """The name of the stage's, which the effect's own may have taken."""
+        return self.effect.stage_names("rect")[0]
+
+    @property
+    def placing_textures(self) -> list[str]:
+        """The parameters that move a texture on a quad."""
+        sources = self.effect.sources.items()
+        return [self.rect, *(name for name, source in sources if source.group in ("tiling", "offset"))]
 
     def may_find(self, *names: str) -> bool:
         """Whether the fit may choose these itself: the user freed them, or said nothing of them."""
@@ -159,43 +177,64 @@ class View:
             else:
                 self.problem.values[name] = value.detach().clone()
 
-    def keywords(self, changes: Mapping[str, Tensor], softness: float) -> tuple[dict[str, Any], Tensor | None]:
-        """The arguments that draw this view, and its background."""
+    def scene(self, changes: Mapping[str, Tensor] = {}) -> Scene:
         problem, values = self.problem, self.values() | dict(changes)
-        colour = values.pop("background").to(problem.device)[..., None, None]
-        full, own = (torch.tensor(size[::-1], dtype=torch.float32) for size in (problem.clip.size, self.size))
-        if self.step > 1:
-            corner, extent = values["rect"].split(2, -1)
-            values["rect"] = torch.cat(
-                [((corner * full - 0.5) / self.step + 0.5) / own, extent * full / self.step / own], -1
-            )
-            values["mip_bias"] = values["mip_bias"] - math.log2(self.step)
-        keywords = {
-            "time": problem.times[self.positions] + values.pop("start"),
-            "size": self.size,
-            "softness": softness,
-            "edge_softness": 0,
-            # A fit draws hundreds of times, so a kernel pays for itself on far smaller frames than one call would.
-            "backend": problem.effect.options.get("backend", "fused" if problem.frames.numel() > 2**17 else "portable"),
-        }
-        return keywords | values, None if problem.has_alpha else colour if self.picture is None else self.picture
+        time = problem.times[self.positions] + values.pop(START)
+        del values[BACKGROUND]
+        scene = problem.effect.scene(time, Given(values, {}))
+        thinning = Thinning(self.step, problem.clip.size) if self.step > 1 else None
+        return scene._replace(stage=scene.stage._replace(thinning=thinning))
 
-    def draw(self, changes: Mapping[str, Tensor] = {}, softness: float = 0.0) -> Tensor:
-        """Premultiplied RGBA."""
-        return self.problem.effect(**self.keywords(changes, softness)[0])
+    def options(self, softness: float = 0.0, straight_through: bool = False) -> Options:
+        options = self.problem.effect.options
+        # A fit draws hundreds of times, so a kernel pays for itself on far smaller frames than one call would.
+        usual = "fused" if self.problem.frames.numel() > 2**17 else "portable"
+        backend = usual if options.backend == "auto" else options.backend
+        return replace(
+            options,
+            size=self.size,
+            softness=softness,
+            straight_through=straight_through,
+            edge_softness=0,
+            backend=backend,
+        )  # type: ignore[arg-type]
+
+    def background(self, changes: Mapping[str, Tensor] = {}) -> Tensor | None:
+        if self.problem.has_alpha or self.picture is not None:
+            return None if self.problem.has_alpha else self.picture
+        return changes.get(BACKGROUND, self.problem.values[BACKGROUND]).to(self.problem.device)[..., None, None]
+
+    def coverage(self, changes: Mapping[str, Tensor] = {}) -> Tensor:
+        """`(..., T, 1, H, W)`: from 0 where the background is left alone, to 1."""
+        drawn, state = draw(self.scene(changes), self.options()), self.problem.effect.state
+        if state.blend == "multiplied":
+            return 1 - drawn.amin(-3, keepdim=True)
+        return drawn.amax(-3, keepdim=True).clamp_max(1) if state.adds_light else drawn[..., 3:, :, :]
 
     def render(self, changes: Mapping[str, Tensor] = {}, softness: float = 0.0) -> Tensor:
         """What the clip would show."""
-        keywords, background = self.keywords(changes, softness)
-        return over(
-            self.problem.effect(**keywords), background, linear=self.problem.effect.options.get("linear", False)
-        )
+        options, background = self.options(softness), self.background(changes)
+        drawn = draw(self.scene(changes), options, background)
+        drawn = over(drawn, None, linear=options.linear) if background is None else drawn
+        return at_most(drawn, 1.0) if self.problem.effect.state.adds_light else drawn
 
     def residual(self, changes: Mapping[str, Tensor] = {}, softness: float = 0.0, cell: int = 1) -> Tensor:
         difference = self.render(changes, softness).sub_(self.target)
         return pooled(difference if self.weight is None else difference.mul_(self.weight), cell)
 
-    def error(self, changes: Mapping[str, Tensor] = {}, softness: float = 0.0, **options: Any) -> Tensor:
-        keywords, background = self.keywords(changes, softness)
-        effect = self.problem.effect
-        return effect.mse(target=self.target, background=background, weight=self.weight, **options, **keywords)
+    def error(
+        self,
+        changes: Mapping[str, Tensor] = {},
+        softness: float = 0.0,
+        *,
+        straight_through: bool = False,
+        per_frame: bool = False,
+    ) -> Tensor:
+        loss = _clipped_squared_error if self.problem.effect.state.adds_light else squared_error
+        goal = Goal(loss, self.target, self.background(changes), self.weight, per_frame)
+        return mean_loss(self.scene(changes), self.options(softness, straight_through), goal)
+
+
+def _clipped_squared_error(drawn: Value, wanted: Value) -> Value:
+    """A recording is never brighter than white."""
+    return squared_error(at_most(drawn, 1.0), wanted)

@@ -8,53 +8,79 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from difffx.core.curve import Curve
-from difffx.effects.effect import MESH_PLACEMENT, Effect
-from difffx.effects.parameters import Param
+from difffx.effects.binding import is_texture, known_name
+from difffx.effects.effect import Effect
 from difffx.errors import InputError
-from difffx.fitting.clip import Clip
-from difffx.fitting.problem import CLIP_PARAMS, Values
+from difffx.fitting.problem import BACKGROUND, CLIP_PARAMS, START, Values
+from difffx.language.curve import Curve
+from difffx.language.declarations import Param
+from difffx.language.tensors import as_tensor
+from difffx.media.clip import Clip
+from difffx.scene.stage import CAMERA, POSE
 
-_GROUPS = {"camera": ("camera_position", "camera_rotation", "fov"), "pose": ("position", "rotation", "scale")}
+
+def expanded(kind: type[Effect], names: Iterable[str]) -> list[str]:
+    """As a fit knows them. Unless the effect has its own, "start" and "background" are the clip's, and "camera" and
+    "pose" stand for their parts.
+    """
+    meanings = {"camera": kind.stage_names(*CAMERA), "pose": kind.stage_names(*POSE)}
+    meanings |= {"start": [START], "background": [BACKGROUND], START: [START], BACKGROUND: [BACKGROUND]}
+    return [
+        name
+        for asked in ([names] if isinstance(names, str) else names)
+        for name in (
+            [asked]
+            if asked in kind.declared or is_texture(kind, asked)
+            else meanings.get(asked) or [known_name(kind, asked)]
+        )
+    ]
 
 
-def expanded(names: Iterable[str]) -> list[str]:
-    """With "camera" and "pose" spelt out."""
-    return [name for asked in ([names] if isinstance(names, str) else names) for name in _GROUPS.get(asked, (asked,))]
+def by_known_names(kind: type[Effect], entries: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: entry for asked, entry in entries.items() for name in expanded(kind, [asked])}
 
 
 def prepared(
     effect: Effect, free: Iterable[str], fix: Mapping[str, Any], animate: Iterable[str]
 ) -> tuple[Effect, list[str]]:
-    """A copy of the effect that shares its fixed tensors, freed and fixed as asked, and the names that are free."""
-    animate = expanded(animate)
-    free = expanded(free) + animate
+    """A copy of the effect that shares its fixed tensors, freed and fixed as asked, and the names to search for."""
+    animate = expanded(type(effect), animate)
+    free = expanded(type(effect), free) + animate
     if both := fix.keys() & free:
         raise InputError(f"{both.pop()} cannot be both free and fixed")
-    if effect.mesh is None and (placed := set(free) & set(MESH_PLACEMENT)):
+    if effect.mesh is None and (placed := set(free) & set(effect.stage_names(*POSE, *CAMERA))):
         raise InputError(f"{placed.pop()} cannot be fitted: without a mesh the effect is drawn flat, at `rect`")
     fixed = {name: value for name, value in fix.items() if name not in CLIP_PARAMS}
-    shared = {id(tensor): tensor.detach() for tensor in effect.buffers(recurse=False)}
+    shared = {id(tensor): tensor.detach() for tensor in effect.buffers()}
     effect, fixed = copy.deepcopy((effect, fixed), shared)
     effect.fix(**fixed).free(*(name for name in free if name not in CLIP_PARAMS)).float()
     effect.given.update(fix)
     for name in animate:
         if name not in effect.declared or effect.declared[name].shape:
-            raise InputError(f"{name} cannot be animated: only a scalar parameter can")
-        if not isinstance(getattr(effect, name), Curve):
-            effect.set(**{name: Curve([0.0], getattr(effect, name).view(1))})
-    for name, value in [*effect.values().items(), ("main", effect.main), ("noise", effect.noise)]:
-        dimensions = len(effect.declared[name].shape) if name in effect.declared else 3
-        if (value.values.ndim - 1 if isinstance(value, Curve) else value.ndim) > dimensions:
+            raise InputError(
+                f"{name} cannot be animated: only a scalar parameter can. Give a vector a Curve to start from"
+            )
+        if isinstance(value := effect.values()[name], Tensor):
+            effect.set(**{name: Curve([0.0], value.detach().view(1))})
+    scene = effect.scene(0.0)
+    tensors = [(name, scene.value(source), 1) for name, source in effect.sources.items()]
+    for name, tensor, dimensions in tensors + [(name, image, 3) for name, image in effect.textures().items()]:
+        if tensor.ndim > dimensions:
             raise InputError(f"{name} is a batch, and a fit takes a single effect")
-        if isinstance(value, Tensor) and not torch.stack(value.aminmax()).isfinite().all():  # with no copy of it
+        if not torch.stack(tensor.aminmax()).isfinite().all():  # with no copy of it
             raise InputError(f"{name} must be finite")
-    return effect, [name for name in effect.values() if effect.is_free(name)] + ["start"] * ("start" in free)
+    searched = [name for name in effect.values() if effect.is_free(name) and name not in vector_curves(effect)]
+    return effect, searched + [START] * (START in free)
+
+
+def vector_curves(effect: Effect) -> dict[str, Any]:
+    """Their keys are not searched for, but trained from where they are."""
+    return {name: x for name, x in effect.values().items() if effect.declared[name].shape and not isinstance(x, Tensor)}
 
 
 def searched_ranges(effect: Effect, ranges: Mapping[str, tuple[float, float]]) -> dict[str, Param]:
     params = effect.declared | CLIP_PARAMS
-    for name, (low, high) in ranges.items():
+    for name, (low, high) in by_known_names(type(effect), ranges).items():
         if name not in params or not low < high:
             raise InputError(f"the range {low:g} to {high:g} for {name}: it needs a parameter, and low < high")
         params[name] = dataclasses.replace(params[name], low=low, high=high, periodic=False)
@@ -79,13 +105,13 @@ def weight_of(ignore: Tensor | None, clip: Clip) -> Tensor | None:
 
 def held_values(fix: Mapping[str, Any], clip: Clip) -> tuple[Values, Tensor | None]:
     """The fixed values that belong to the clip and not to the effect, and a background picture if one was given."""
-    held = {name: torch.as_tensor(fix[name], dtype=torch.float32).cpu() for name in CLIP_PARAMS if name in fix}
-    if held.get("start", torch.zeros(())).ndim:
+    held = {name: as_tensor(fix[name], torch.float32, "cpu").detach() for name in CLIP_PARAMS if name in fix}
+    if held.get(START, torch.zeros(())).ndim:
         raise InputError("start must be one number")
-    background = held.get("background", torch.zeros(3))
+    background = held.get(BACKGROUND, torch.zeros(3))
     if background.shape not in ((3,), (3, *clip.size)) or background.min() < 0 or background.max() > 1:
         raise InputError("background must be three numbers from 0 to 1, or a picture of the clip's size")
-    return held, held.pop("background") if background.ndim == 3 else None
+    return held, held.pop(BACKGROUND) if background.ndim == 3 else None
 
 
 def cropped(image: Tensor | None, clip: Clip, part: Clip) -> Tensor | None:

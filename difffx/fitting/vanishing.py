@@ -3,16 +3,15 @@
 import torch
 
 from difffx.effects.dissolve import Dissolve
-from difffx.effects.effect import QUAD_PLACEMENT
-from difffx.fitting.backdrop import refit_background
-from difffx.fitting.edge import STOPS, guess_edge, guess_sweep
-from difffx.fitting.footage import CELL, Footage, changing_pixels, smoothed
-from difffx.fitting.layout import place_noise, place_sprite
-from difffx.fitting.least_squares import Stage, prefer, refine, robust_loss
-from difffx.fitting.problem import Problem
-from difffx.fitting.recovery import recover_main, recover_mask, refine_textures, still_image
-from difffx.fitting.scan import scan
+from difffx.fitting.guesses.backdrop import refit_background
+from difffx.fitting.guesses.edge import STOPS, guess_edge, guess_sweep
+from difffx.fitting.guesses.footage import CELL, Footage, changing_pixels, smoothed
+from difffx.fitting.guesses.layout import place_noise, place_sprite
+from difffx.fitting.guesses.recovery import recover_main, recover_mask, refine_textures, still_image
+from difffx.fitting.problem import BACKGROUND, START, Problem
 from difffx.fitting.smoothing import pooled
+from difffx.fitting.solvers.least_squares import Stage, prefer, refine, robust_loss
+from difffx.fitting.solvers.scan import scan
 from difffx.fitting.verdict import measure
 
 _EDGE = (*STOPS, "stop1", "stop2", "edge_width")
@@ -26,7 +25,7 @@ def fit_vanishing(problem: Problem) -> None:
     if not footage.changing.any():
         return
     _lay_out(problem, footage)
-    names = [name for name in problem.free if name != "start" and not problem.params[name].choice]
+    names = [name for name in problem.free if name != START and not problem.params[name].choice]
     if not isinstance(problem.effect, Dissolve):
         scan(problem)
         refit_background(problem)
@@ -86,12 +85,12 @@ def _lay_out(problem: Problem, footage: Footage) -> None:
 
 
 def _set_background(problem: Problem, footage: Footage) -> None:
-    if problem.has_alpha or not problem.may_find("background"):
+    if problem.has_alpha or not problem.may_find(BACKGROUND):
         return
     if footage.colour is None:
         problem.picture = still_image(problem, footage, footage.deepest)
     else:
-        problem.values["background"] = footage.colour
+        problem.values[BACKGROUND] = footage.colour
 
 
 def _fit_edge(problem: Problem, active: list[int], names: list[str]) -> None:
@@ -117,7 +116,7 @@ def _found_names(problem: Problem, known: list[str]) -> list[str]:
     if values.get("sweep", 0):
         names += ["sweep", "sweep_center" if values["radial"] else "sweep_angle"]
     if not problem.has_alpha and problem.picture is None:
-        names.append("background")
+        names.append(BACKGROUND)
     return [name for name in names if name not in known and problem.may_find(name)]
 
 
@@ -155,6 +154,6 @@ def _simplify(problem: Problem, active: list[int], names: list[str]) -> list[str
 def _round_placement(problem: Problem, active: list[int], names: list[str]) -> None:
     """Artists type round numbers."""
     view = problem.few_frames(active, 2**19)
-    for name in QUAD_PLACEMENT:
+    for name in problem.placing_textures:
         if name in names and name not in problem.free:
             prefer(view, {name: (problem.values[name] * 20).round() / 20}, 2, 0.01)

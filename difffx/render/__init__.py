@@ -1,1 +1,1 @@
-"""Layer 2: rendering primitives. Nothing here knows of any effect."""
+"""Programs drawn into frames, on the portable tier or by kernels. It knows no effect."""

@@ -1,38 +1,28 @@
 """The fast tier: a job as one generated kernel, with first-order gradients."""
 
-import dataclasses
-import importlib
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from difffx.language.stages import Source
 from difffx.render import portable
 from difffx.render.job import Job
-from difffx.render.kernels.launch import Fragments, Launch, Runner
-from difffx.render.kernels.plan import SCREEN, Signature, plan
+from difffx.render.kernels.launch import Fragments, Launch, Runner, runner_for
+from difffx.render.kernels.plan import Signature, plan, sources_of
 from difffx.render.triangles import check_faces
 
 
 def run(job: Job, language: str) -> Tensor:
-    runner: Any = importlib.import_module(f"difffx.render.kernels.with_{language}")
-    signature = Signature.of(job)
-    used = plan(signature).reads
-    tensors = {name: tensor for name, tensor in _tensors(job).items() if name in used}
-    wanted = frozenset(name for name, tensor in tensors.items() if tensor.requires_grad and torch.is_grad_enabled())
-    return _Fused.apply(job, runner, signature, tuple(tensors), wanted, *tensors.values())
+    tensors = {source: job.feed.get(source) for source in sources_of(job)}
+    wanted = frozenset(source for source, tensor in tensors.items() if tensor.requires_grad and torch.is_grad_enabled())
+    return _Fused.apply(job, runner_for(language), Signature.of(job, tensors), wanted, *tensors.values())
 
 
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any,
-        job: Job,
-        runner: Runner,
-        signature: Signature,
-        names: tuple[str, ...],
-        wanted: frozenset[str],
-        *tensors: Tensor,
+        ctx: Any, job: Job, runner: Runner, signature: Signature, wanted: frozenset[Source], *tensors: Tensor
     ) -> Tensor:
         fragments: Fragments | None = None
         if surface := job.surface:
@@ -40,42 +30,32 @@ class _Fused(torch.autograd.Function):
             fragments = runner.rasterize(surface, job.size)
         # A total's gradients come out of the same pass, which then never has to be repeated.
         result, gradients = Launch(plan(signature, wanted if job.total else frozenset()), job, fragments).run(runner)
-        ctx.save_for_backward(*tensors)
-        ctx.state = job, runner, signature, names, wanted, gradients, None if job.total else fragments
+        # Saved, so that PyTorch raises if one is edited before the backward pass reads it.
+        ctx.save_for_backward(surface.faces if surface else None, *tensors)
+        ctx.state = job, runner, signature, wanted, gradients, None if job.total else fragments
         return result
 
     @staticmethod
     def backward(ctx: Any, seed: Tensor) -> tuple[Tensor | None, ...]:
-        job, runner, signature, names, wanted, gradients, fragments = ctx.state
-        tensors = dict(zip(names, ctx.saved_tensors))
+        job, runner, signature, wanted, gradients, fragments = ctx.state
+        tensors = dict(zip(dict(signature.widths), ctx.saved_tensors[1:]))
         if torch.is_grad_enabled() or not torch._C._has_storage(seed):
-            gradients = _portable_gradients(job, {name: tensors[name] for name in wanted}, seed)
+            gradients = _portable_gradients(job, {source: tensors[source] for source in wanted}, seed)
         elif job.total:
-            gradients = {name: gradient * seed for name, gradient in gradients.items()}
+            gradients = {source: gradient * seed for source, gradient in gradients.items()}
         else:
             _, gradients = Launch(plan(signature, wanted), job, fragments, seed).run(runner)
-        return None, None, None, None, None, *(gradients.get(name) for name in names)
+        return None, None, None, None, *(gradients.get(source) for source in tensors)
 
 
-def _portable_gradients(job: Job, wanted: dict[str, Tensor], seed: Tensor) -> dict[str, Tensor]:
+def _portable_gradients(job: Job, wanted: dict[Source, Tensor], seed: Tensor) -> dict[Source, Tensor]:
     """For a backward pass that is itself differentiated or batched."""
     create_graph = torch.is_grad_enabled()
     with torch.enable_grad():
         # One input may have been computed from another. Fresh views keep that path from being counted twice.
-        views = {name: tensor.view_as(tensor) for name, tensor in wanted.items()}
-        uniforms, images, textures = (
-            {name: views.get(name, tensor) for name, tensor in group.items()}
-            for group in (job.uniforms, job.images, job.textures)
-        )
-        surface = job.surface and dataclasses.replace(job.surface, screen=views.get(SCREEN, job.surface.screen))
-        result = portable.run(
-            dataclasses.replace(job, uniforms=uniforms, images=images, textures=textures, surface=surface)
-        )
+        views = {source: tensor.view_as(tensor) for source, tensor in wanted.items()}
+        result = portable.run(job._replace(feed=job.feed.replaced(views)))
     if not result.requires_grad:
         return {}
     found = torch.autograd.grad(result, list(views.values()), seed, create_graph=create_graph, allow_unused=True)
     return dict(zip(views, found))
-
-
-def _tensors(job: Job) -> dict[str, Tensor]:
-    return job.uniforms | job.images | job.textures | ({SCREEN: job.surface.screen} if job.surface else {})

@@ -1,59 +1,120 @@
 """One pass over the pixels of a batch of frames, described so that either tier can run it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Literal
+import math
+from typing import Literal, NamedTuple
 
+import torch
 from torch import Tensor
 
-from difffx.core.vec import Value, Vec
-from difffx.render.triangles import Cull
+from difffx.compiler.relax import SOFTNESS
+from difffx.language.declarations import Cull
+from difffx.language.stages import Source
+from difffx.render.composite import Layering
+from difffx.render.pipeline import NORMAL_TO_WORLD, TO_SCREEN, TO_WORLD, Pass, Recipe
+from difffx.render.shading import FRAME, VIEWPORT, WHOLE_FRAME
+from difffx.scene.camera import normal_to_world, object_to_screen, object_to_world
+from difffx.scene.options import Options
+from difffx.scene.stacks import as_stack
+from difffx.scene.stage import Scene
 
-Backend = Literal["auto", "portable", "fused", "triton"]
-
-# A pointwise function's view of a job: "_x" and "_y" (the pixel's centre, from the top left), each uniform and
-# image by name, and for each texture a function of (layer, row, column).
-Inputs = dict[str, Value]
+_LEAST_SOFTNESS = 1e-12
+_MESH_PARTS = {"position": "vertices", "normal": "normals", "uv": "uv", "colour": "colours"}
 
 
-@dataclass(frozen=True)
-class Surface:
-    """A mesh to draw. Its composited premultiplied colour becomes the input "_colour" of the job's function.
+class Feed:
+    """The tensors that passes read, each made when it is first asked for.
 
-    `shade(inputs, uv, uv_along_x, uv_along_y)` gives a fragment's premultiplied colour.
+    Uniforms are `(B, K)`, images `(B, C, H, W)` and corners `(B, V, K)`, where B may be 1 for all frames. Textures are
+    `(N, C, h, w)`. Images and corners are put into `tensors` by whoever draws them.
     """
 
-    shade: Callable[[Inputs, Vec, Vec, Vec], Vec]
-    screen: Tensor  # (B, V, 3), as `camera.project` gives it
-    uv: Tensor
+    def __init__(self, scene: Scene, options: Options, recipe: Recipe, size: tuple[int, int]) -> None:
+        self.scene, self.options, self.recipe, self.size, self.like = scene, options, recipe, size, scene.time
+        self.tensors: dict[Source, Tensor] = {}
+
+    def get(self, source: Source) -> Tensor:
+        if source not in self.tensors:
+            is_texture = source.group == "texture"
+            self.tensors[source] = self._texture(source.name) if is_texture else self.flattened(self.batched(source), 1)
+        return self.tensors[source]
+
+    def replaced(self, tensors: dict[Source, Tensor]) -> "Feed":
+        feed = Feed(self.scene, self.options, self.recipe, self.size)
+        feed.tensors = self.tensors | tensors
+        return feed
+
+    def flattened(self, tensor: Tensor, trailing: int) -> Tensor:
+        """Merge the leading dimensions into one: of every frame, or of 1 where all frames share the tensor."""
+        tail = tensor.shape[-trailing:]
+        shared = math.prod(tensor.shape[:-trailing]) == 1
+        return (tensor if shared else tensor.expand(*self.scene.batch, *tail)).reshape(-1, *tail)
+
+    def batched(self, source: Source) -> Tensor:
+        """A uniform as `(..., K)`, or a vertex's attribute as `(..., V, K)`, with its own leading dimensions."""
+        scene, stage = self.scene, self.scene.stage
+        if source.group == "vertex":
+            attribute = getattr(stage.mesh, _MESH_PARTS[source.name])
+            return self.like.new_ones(1, 4) if attribute is None else attribute
+        if source.group in ("size", "layer"):
+            *stack, _, height, width = scene.material.textures[source.name].image.shape
+            if source.group == "size":
+                return self.like.new_tensor([width, height])
+            return torch.arange(math.prod(stack), dtype=self.like.dtype, device=self.like.device).view(*stack, 1)
+        if source == SOFTNESS:
+            softness = self.options.softness
+            if isinstance(softness, Tensor):
+                return softness.to(self.like)[..., None].clamp_min(_LEAST_SOFTNESS)
+            return self.like.new_full((1,), softness)
+        if source == TO_SCREEN:
+            return object_to_screen(stage, self.batched(VIEWPORT), self.size).flatten(-2)
+        if source in (TO_WORLD, NORMAL_TO_WORLD):
+            return (object_to_world if source == TO_WORLD else normal_to_world)(stage).flatten(-2)
+        return self._of_frame(source) if source.group == "frame" else scene.value(source)
+
+    def _of_frame(self, source: Source) -> Tensor:
+        (height, width), stage, samples = self.size, self.scene.stage, self.options.supersample
+        step, (full_height, full_width) = stage.thinning or (1, (height // samples, width // samples))
+        if source == FRAME:
+            return self.like.new_tensor([width, height, self.options.edge_softness * samples, 1 / step])
+        if source == VIEWPORT and step == 1:
+            return stage.rect
+        # Each drawn pixel's centre falls on the centre of the pixel that it stands for.
+        shift, per_step = (0.5 - 0.5 / step) * samples, samples / step
+        whole = self.like.new_tensor(
+            [shift / width, shift / height, full_width * per_step / width, full_height * per_step / height]
+        )
+        return (
+            whole
+            if source == WHOLE_FRAME
+            else stage.rect * whole[2:].repeat(2) + torch.nn.functional.pad(whole[:2], (0, 2))
+        )
+
+    def _texture(self, name: str) -> Tensor:
+        (sampling,) = [sampling for sampling in self.recipe.samplings if sampling.name == name]
+        return as_stack(self.scene.material.textures[name].image, sampling.decoded, sampling.mipmaps)
+
+
+class Surface(NamedTuple):
+    """A mesh's triangles, whose `fragment`s are composited into `LAYERED`. Their corners are in the feed."""
+
+    fragment: Pass
+    layering: Layering
+    screen: Tensor  # (B, V, 3): x w, y w and w
     faces: Tensor
     near: float
     far: float
     cull: Cull
 
 
-@dataclass(frozen=True)
-class Job:
-    """`function` gives each pixel's channels, or with `total` a term of one sum for "all" frames, or one for each.
+class Job(NamedTuple):
+    """`pixel` gives each pixel's channels, or with `total` a term of one sum for "all" frames, or of one for each."""
 
-    Functions must be hashable and compare equal when they compute the same, since kernels are cached by them.
-    Uniforms are `(B, K)` and images `(B, C, H, W)`, where B may be 1 for all frames; textures are `(N, C, h, w)`.
-    """
-
-    function: Callable[[Inputs], Vec]
-    size: tuple[int, int]
-    uniforms: dict[str, Tensor]
-    images: dict[str, Tensor] = field(default_factory=dict)
-    textures: dict[str, Tensor] = field(default_factory=dict)
+    pixel: Pass
+    feed: Feed
+    frames: int
     surface: Surface | None = None
     total: Literal["all", "frames"] | None = None
 
     @property
-    def frames(self) -> int:
-        batched = [*self.uniforms.values(), *self.images.values(), *([self.surface.screen] if self.surface else [])]
-        return max([tensor.shape[0] for tensor in batched])
-
-
-def as_value(channels: list[Value] | tuple[Value, ...]) -> Value:
-    """A uniform as functions see it: a scalar, or a `Vec`."""
-    return channels[0] if len(channels) == 1 else Vec(*channels)
+    def size(self) -> tuple[int, int]:
+        return self.feed.size

@@ -1,50 +1,107 @@
 """The general tier: a job in plain PyTorch, on any device, under any transform and to any order of derivative."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from difffx.core.vec import Value, Vec
-from difffx.render.composite import add_to, transmittance
-from difffx.render.interpolate import interpolate_uv
-from difffx.render.job import Inputs, Job, Surface, as_value
+from difffx.compiler.evaluate import evaluate
+from difffx.compiler.program import Channel, Program
+from difffx.language.stages import VARYINGS, Source
+from difffx.render.composite import add_to, gather
+from difffx.render.job import Feed, Job, Surface
+from difffx.render.pipeline import LAYERED, Pass
+from difffx.render.shading import PLACE
 from difffx.render.visibility import rasterize
+
+# For a source, a tensor for each of its channels, at whatever points a pass is run on.
+Planes = Callable[[Source], Sequence[Tensor]]
 
 
 def run(job: Job) -> Tensor:
-    like = next(iter(job.uniforms.values()))
-    height, width = job.size
-    inputs: Inputs = {name: as_value(uniform[..., None, None].unbind(1)) for name, uniform in job.uniforms.items()}
-    inputs.update({name: Vec(*image.unbind(1)) for name, image in job.images.items()})
-    inputs.update({name: _fetcher(texture) for name, texture in job.textures.items()})
-    inputs["_x"] = torch.arange(width, dtype=like.dtype, device=like.device)[None, None, :] + 0.5
-    inputs["_y"] = torch.arange(height, dtype=like.dtype, device=like.device)[None, :, None] + 0.5
-    if job.surface is not None:
-        inputs["_colour"] = Vec(*_draw_surface(job, job.surface).view(4, job.frames, height, width).unbind(0))
-    channels = _expanded(job.function(inputs), like, (job.frames, height, width))
+    (height, width), feed = job.size, job.feed
+    layered = job.surface and _draw_surface(job, job.surface).view(-1, job.frames, height, width)
+
+    def planes(source: Source) -> Sequence[Tensor]:
+        if source == PLACE:
+            columns, rows = (
+                torch.arange(n, dtype=feed.like.dtype, device=feed.like.device) + 0.5 for n in (width, height)
+            )
+            return columns[None, None, :], rows[None, :, None]
+        if source == LAYERED:
+            return layered.unbind(0)  # type: ignore[union-attr]
+        return (feed.get(source) if source.group == "image" else feed.get(source)[..., None, None]).unbind(1)
+
+    channels = [c.expand(job.frames, height, width) for c in run_pass(job.pixel, feed, planes).values()]
     if job.total:
         return channels[0].sum() if job.total == "all" else channels[0].sum((1, 2))
     return torch.stack(channels, 1)
 
 
-def shade_fragments(job: Job, surface: Surface, pixel: Tensor, face: Tensor) -> Tensor:
-    """`(4, N)` premultiplied colours of these faces at these pixels of the flattened frames."""
-    (height, width), screen, pixel = job.size, surface.screen, pixel.clamp_min(0)
-    frame, x, y = pixel // (height * width), pixel % width, pixel // width % height
-    corners = _gather(surface.faces.T, face.clamp_min(0)).unbind(0)
-    positions = [Vec(*_gather(screen.flatten(0, 1).T, frame * screen.shape[1] + c).unbind(0)) for c in corners]
-    uv = [Vec(*_gather(surface.uv.T, corner).unbind(0)) for corner in corners]
-    return shade(
-        job, surface, frame, *interpolate_uv(x.to(screen.dtype) + 0.5, y.to(screen.dtype) + 0.5, positions, uv)
-    )
+def run_vertices(vertex: Pass, feed: Feed, chosen: Tensor | None = None) -> dict[str, list[Tensor]]:
+    """The channels of each output, which broadcast to `(..., V)`, or to the shape of the `chosen` indices."""
+
+    def planes(source: Source) -> Sequence[Tensor]:
+        tensor = feed.batched(source)
+        if source.group != "vertex":
+            return tensor[..., None, :].unbind(-1)
+        return (tensor if chosen is None else tensor[chosen.clamp_max(len(tensor) - 1)]).unbind(-1)
+
+    outputs: dict[str, list[Tensor]] = {}
+    for (name, _), channel in run_pass(vertex, feed, planes).items():
+        outputs.setdefault(name, []).append(channel)
+    return outputs
 
 
-def shade(job: Job, surface: Surface, frame: Tensor, uv: Vec, along_x: Vec, along_y: Vec) -> Tensor:
-    inputs: Inputs = {name: _fetcher(texture) for name, texture in job.textures.items()}
-    for name, uniform in job.uniforms.items():
-        inputs[name] = as_value((uniform.T if uniform.shape[0] == 1 else _gather(uniform.T, frame)).unbind(0))
-    return torch.stack(_expanded(surface.shade(inputs, uv, along_x, along_y), surface.screen, frame.shape))
+def at_points(code: Pass, feed: Feed, pixel: Tensor, more: Planes) -> Tensor:
+    """`(C, N)`: a pass at these pixels of the flattened frames. `more` gives the place, corners and layers."""
+    (height, width), pixel = feed.size, pixel.clamp_min(0)
+    frame = pixel // (height * width)
+
+    def planes(source: Source) -> Sequence[Tensor]:
+        if source.group in ("place", "corner", "carried"):
+            return more(source)
+        tensor = feed.get(source)
+        if source.group == "image":
+            return tensor.flatten(2)[frame.clamp_max(tensor.shape[0] - 1), :, pixel % (height * width)].unbind(1)
+        return (tensor.T if tensor.shape[0] == 1 else gather(tensor.T, frame)).unbind(0)
+
+    return torch.stack([channel.expand(pixel.shape) for channel in run_pass(code, feed, planes).values()])
+
+
+def centres(feed: Feed, pixel: Tensor) -> tuple[Tensor, Tensor]:
+    (height, width), pixel, dtype = feed.size, pixel.clamp_min(0), feed.like.dtype
+    return (pixel % width).to(dtype) + 0.5, (pixel // width % height).to(dtype) + 0.5
+
+
+def at_vertices(feed: Feed, source: Source, pixel: Tensor, vertex: Tensor) -> Tensor:
+    """`(K, N)`: a corner's attribute at these vertices, in the frames of these pixels."""
+    table = feed.get(source)
+    if table.shape[0] > 1:
+        vertex = vertex + pixel.clamp_min(0) // (feed.size[0] * feed.size[1]) * table.shape[1]
+    return gather(table.flatten(0, 1).T, vertex)
+
+
+def shade_fragments(feed: Feed, surface: Surface, pixel: Tensor, face: Tensor) -> Tensor:
+    """`(C, N)` fragments of these faces at these pixels of the flattened frames."""
+    corners = gather(surface.faces.T, face).unbind(0)
+
+    def planes(source: Source) -> Sequence[Tensor]:
+        if source == PLACE:
+            return centres(feed, pixel)
+        return [plane for corner in corners for plane in at_vertices(feed, source, pixel, corner).unbind(0)]
+
+    return at_points(surface.fragment, feed, pixel, planes)
+
+
+def run_pass(code: Pass, feed: Feed, planes: Planes) -> dict[Any, Tensor]:
+    inputs, like = _Tensors(feed, planes), feed.like
+    if isinstance(code, Program):
+        return evaluate(code, inputs, like)
+    return {
+        name: c.to(like.dtype) if isinstance(c, Tensor) else like.new_full((), c) for name, c in code(inputs).items()
+    }
 
 
 def _draw_surface(job: Job, surface: Surface) -> Tensor:
@@ -52,28 +109,41 @@ def _draw_surface(job: Job, surface: Surface) -> Tensor:
     pixel, face, layer, deepest = rasterize(
         surface.screen.detach(), surface.faces, height, width, surface.near, surface.far, surface.cull
     )
-    colour = shade_fragments(job, surface, pixel, face)
-    shown = colour * transmittance(colour[3], layer, deepest)
-    return add_to(surface.screen.new_zeros(4, job.frames * height * width), pixel, shown)
+    shown = surface.layering.shown(shade_fragments(job.feed, surface, pixel, face), layer, deepest)
+    return add_to(shown.new_zeros(shown.shape[0], job.frames * height * width), pixel, shown)
 
 
-def _fetcher(textures: Tensor) -> Callable[[Value, Value, Value], Vec]:
-    _, channels, height, width = textures.shape
-    texels = textures.transpose(0, 1).reshape(channels, -1)
+class _Tensors:
+    """`Inputs` for running a pass. A corner's planes are the channels of each of the three in turn."""
 
-    def fetch(layer: Tensor, row: Tensor, column: Tensor) -> Vec:
-        index = (layer.long() * height + row.long().clamp(0, height - 1)) * width + column.long().clamp(0, width - 1)
-        return Vec(*_gather(texels, index.flatten()).view(channels, *index.shape).unbind(0))
+    def __init__(self, feed: Feed, planes: Planes) -> None:
+        self.feed, self._make = feed, planes
+        self._planes: dict[Source, Sequence[Tensor]] = {}
 
-    return fetch
+    @property
+    def passed(self) -> list[str]:
+        return [s.name for s in self.feed.tensors if s.group == "corner" and s.name not in VARYINGS]
+
+    def width(self, source: Source) -> int:
+        return len(self._of(source)) // (3 if source.group == "corner" else 1)
+
+    def read(self, channel: Channel) -> Tensor:
+        return self._of(channel.source)[channel.corner * self.width(channel.source) + channel.channel]
+
+    def texel(self, texture: Source, layer: Tensor, row: Tensor, column: Tensor) -> Tensor:
+        height, width = self.feed.get(texture).shape[-2:]
+        return (layer.long() * height + _within(row, height)) * width + _within(column, width)
+
+    def lookup(self, channel: Channel, texel: Tensor) -> Tensor:
+        return self._of(channel.source)[channel.channel].gather(0, texel.flatten()).view(texel.shape)
+
+    def _of(self, source: Source) -> Sequence[Tensor]:
+        if source not in self._planes and source.group == "texture":
+            self._planes[source] = self.feed.get(source).transpose(0, 1).flatten(1).unbind(0)
+        elif source not in self._planes:
+            self._planes[source] = self._make(source)
+        return self._planes[source]
 
 
-def _gather(table: Tensor, index: Tensor) -> Tensor:
-    """`table[:, index]`, by the route that is fastest in both directions."""
-    return table.gather(1, index.expand(table.shape[0], -1))
-
-
-def _expanded(channels: Vec, like: Tensor, shape: tuple[int, ...]) -> list[Tensor]:
-    return [
-        (c if isinstance(c, Tensor) else like.new_full((), c)).to(like.dtype).expand(shape) for c in channels.channels
-    ]
+def _within(index: Tensor, count: int) -> Tensor:
+    return index.long().clamp(0, count - 1)

@@ -1,162 +1,179 @@
-"""What a shader sees, and the pointwise functions that run it on a quad or on a mesh."""
+"""What a shader sees on a quad, on a mesh and at a vertex. It is pointwise, so it runs on tensors and on symbols."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple, TypeVar, dataclass_transform
+from collections.abc import Collection, Mapping
+from functools import cached_property
 
 import torch
 
-from difffx.core.relaxed import Kept, Soft, saturate
-from difffx.core.vec import Value, Vec, dot
+from difffx.compiler.derivatives import derivative
+from difffx.compiler.evaluate import Inputs
+from difffx.compiler.program import Channel
 from difffx.errors import InputError
-from difffx.render.job import Inputs
-from difffx.render.texture import Texture, Wrap, as_rgba, mip_level, sample
+from difffx.language.intrinsics import at_least, ddx, normalize, saturate
+from difffx.language.stages import Context, Definition, Source
+from difffx.language.vec import Symbolic, Value, Vec, as_value, map_channels
+from difffx.scene.sampler import Sampling, Texels, as_rgba, mip_level, sample
 
-_Class = TypeVar("_Class")
+PLACE = Source("place")  # the pixel's centre, from the top left
+SCREEN = Source("corner", "screen")
+# The width and the height, the width of soft edges, and the share of a drawn pixel that one of the whole frame is.
+FRAME = Source("frame", "size")
+# Rectangles in the drawn frame: that of the quad or the camera's view, and that of the whole frame.
+VIEWPORT, WHOLE_FRAME = Source("frame", "viewport"), Source("frame", "whole")
 
-
-class Values:
-    """An effect's parameters and `time` as attributes, each a scalar or a `Vec`."""
-
-    def __init__(self, **values: Value) -> None:
-        for name, value in values.items():
-            setattr(self, name, value)
-
-    def __getattr__(self, name: str) -> Value:
-        raise AttributeError(f"the effect reads p.{name}, but declares no such Param")
-
-
-class Vertex(NamedTuple):
-    """What a vertex function sees, in object space."""
-
-    position: Vec
-    normal: Vec
-    uv: Vec
+# An edge-on triangle has no area to divide by. Flooring it keeps every value and gradient finite.
+_THINNEST = 1e-7
+_NARROWEST_QUAD = 1e-6  # pixels
 
 
-class Pixel(NamedTuple):
-    """What a fragment function sees: both textures' straight RGBA samples, and the untiled uv."""
+class Shading(Context):
+    """At a vertex; its subclasses are at a pixel."""
 
-    main: Vec
-    noise: Vec
-    uv: Vec
+    keeps_ties = False
 
+    def __init__(
+        self, kind: type[Definition], samplings: Mapping[str, Sampling], inputs: Inputs, passed: Collection[str] = ()
+    ) -> None:
+        self.kind, self.samplings, self.inputs, self.passed = kind, samplings, inputs, passed
 
-VertexFunction = Callable[[Vertex, Values], Vec]
-FragmentFunction = Callable[[Pixel, Values, Soft], Vec | Kept]
+    def vector(self, source: Source, corner: int = 0) -> Vec:
+        return Vec(*[self.inputs.read(Channel(source, index, corner)) for index in range(self.inputs.width(source))])
 
-TEXTURES = {"_main": ("tiling", "offset"), "_noise": ("noise_tiling", "noise_offset")}
+    def read(self, source: Source) -> Value:
+        if source.group in ("pixel", "passed"):
+            return self.varying(source.name)
+        return self._rgba(self.vector(source)) if source.group == "image" else as_value(self.vector(source))
 
+    def varying(self, name: str) -> Value:
+        raise InputError(f"a vertex function has no {name!r}")
 
-def run_fragment(fragment: FragmentFunction, pixel: Pixel, values: Values, soft: Soft) -> Kept:
-    """A fragment function's result in full: RGBA, and whether it was kept."""
-    result = fragment(pixel, values, soft)
-    colour, kept = result if isinstance(result, Kept) else (result, 1.0)
-    if not isinstance(colour, Vec) or len(colour.channels) not in (3, 4):
-        raise InputError("a fragment function must return a Vec of RGB or RGBA, or discard() of one")
-    return Kept(as_rgba(colour, 1.0), kept)
+    def slope(self, value: Value, upwards: bool) -> Value:
+        raise InputError("a vertex function has no screen derivatives")
 
+    def level(self, texture: str, uv: Vec) -> Value:
+        return None
 
-@dataclass_transform(frozen_default=True)
-def _by_value(kind: type[_Class]) -> type[_Class]:
-    """Functions that compute the same compare equal, and so share a kernel."""
-    # Torch 2.11's compiler hashes a callable before it has its fields, which a dataclass's own hash cannot survive.
-    kind.__hash__ = lambda self: hash((kind, *vars(self).values()))  # type: ignore[method-assign, assignment, misc]
-    return dataclass(frozen=True)(kind)
+    def sample(self, texture: str, uv: Vec, level: Value = None) -> Vec:
+        sampling, table = self.samplings[texture], Source("texture", texture)
+        layer = self.read(Source("layer", texture))
 
+        def fetch(row: Value, column: Value) -> Vec:
+            texel = self.inputs.texel(table, layer, row, column)
+            return Vec(*[self.inputs.lookup(Channel(table, index), texel) for index in range(sampling.channels)])
 
-@_by_value
-class Shading:
-    """A fragment function, with the settings that change the code around it."""
+        texels = Texels(fetch, self.read(Source("size", texture)), sampling, self.keeps_ties)
+        if sampling.mipmaps:
+            level = self.level(texture, self._computed(uv)) if level is None else self._computed(level)
+        return self._rgba(sample(texels, self._computed(uv), level))
 
-    fragment: FragmentFunction
-    blend: bool
-    relaxed: bool
-    straight_through: bool
+    def _computed(self, value: Value) -> Value:
+        """A plain number would lack a tensor's methods."""
+        zero = torch.zeros_like(self.vector(FRAME).x)
+        return map_channels(lambda x: zero + x if isinstance(x, int | float) else x, value)
 
-    def __call__(self, inputs: Inputs, main: Vec, noise: Vec, uv: Vec) -> Vec:
-        soft = Soft(inputs["_softness"] if self.relaxed else 0.0, self.straight_through)
-        one = inputs["_one"]  # a plain 1.0 for a missing alpha would lack a tensor's methods
-        pixel = Pixel(as_rgba(main, one), as_rgba(noise, one), uv)
-        colour, kept = run_fragment(self.fragment, pixel, Values(**inputs), soft)
-        alpha = colour.a * kept if self.blend else kept
-        return Vec(colour.rgb * alpha, alpha)
-
-
-@_by_value
-class Sampling:
-    wrap: Wrap
-    mipmaps: bool
-
-    def __call__(self, inputs: Inputs, name: str, place: Vec, extent: Value, along_x: Vec, along_y: Vec) -> Vec:
-        """Sample a texture at uv = `place / extent`, where `place` changes by `along_x` and `along_y` a pixel."""
-        texture = Texture(inputs[name], inputs[f"{name}_layer"], inputs[f"{name}_size"])
-        tiling, offset = (inputs[key] for key in TEXTURES[name])
-        # In this order, a texture drawn at its own size is hit at its texels' centres exactly, so ties stay ties.
-        texels = texture.size * tiling / extent
-        level = mip_level(along_x * texels, along_y * texels) + inputs["mip_bias"] if self.mipmaps else None
-        return sample(texture, place * texels + offset * texture.size, self.wrap, level)
+    def _rgba(self, channels: Vec) -> Vec:
+        return as_rgba(channels, self._computed(1.0))
 
 
-@_by_value
-class ShadeSurface:
-    sampling: Sampling
-    shading: Shading
+class _AtPixel(Shading):
+    def uv_at(self, place: Vec) -> Vec:
+        raise NotImplementedError
 
-    def __call__(self, inputs: Inputs, uv: Vec, along_x: Vec, along_y: Vec) -> Vec:
-        main, noise = [self.sampling(inputs, name, uv, 1.0, along_x, along_y) for name in TEXTURES]
-        return self.shading(inputs, main, noise, uv)
+    def slope(self, value: Value, upwards: bool) -> Value:
+        along = self.inputs.read(Channel(PLACE, int(upwards)))
+        scale = self.vector(FRAME).w * (-1 if upwards else 1)
+        return map_channels(lambda x: derivative(x, along) * scale, value)
+
+    def level(self, texture: str, uv: Vec) -> Value:
+        if not isinstance(uv.x, Symbolic):
+            ddx(uv)  # which says why it cannot be had
+        return self._level(texture, self.slope(uv, False), self.slope(uv, True))
+
+    def own_sample(self, texture: str) -> Vec:
+        """For an effect that cannot be traced, and so has no derivatives: by differences across the pixel."""
+        uv, place, level = self.tiled(texture, self.varying("uv")), self.vector(PLACE), None
+        if self.samplings[texture].mipmaps:
+            steps = [self.uv_at(place + half) - self.uv_at(place - half) for half in (Vec(0.5, 0.0), Vec(0.0, 0.5))]
+            scale = self.read(Source("tiling", texture)) * self.vector(FRAME).w
+            level = self._level(texture, steps[0] * scale, steps[1] * scale)
+        return self.sample(texture, uv, level)
+
+    def _level(self, texture: str, along_x: Vec, along_y: Vec) -> Value:
+        size = self.read(Source("size", texture))
+        return mip_level(along_x * size, along_y * size) + self.read(Source("stage", "mip_bias"))
+
+    def _within(self, source: Source, place: Vec) -> tuple[Vec, Vec]:
+        """A place in a rectangle, from its bottom left, and the rectangle's extent, both in pixels."""
+        rect = self.vector(source) * self.vector(FRAME).xyxy
+        return Vec(place.x - rect.x, rect.y + rect.w - place.y), at_least(rect.zw, _NARROWEST_QUAD)
+
+    def _across(self, source: Source, place: Vec) -> Vec:
+        within, extent = self._within(source, place)
+        return within * (1 / extent)
 
 
-@_by_value
-class SampleQuad:
-    """One texture across a quad. It is a pass of its own because all frames usually share it."""
+class OnQuad(_AtPixel):
+    """As on Unity's Quad, seen squarely."""
 
-    sampling: Sampling
-    name: str
+    keeps_ties = True
 
-    def __call__(self, inputs: Inputs) -> Vec:
-        return self.sampling(inputs, self.name, *_on_quad(inputs), Vec(1.0, 0.0), Vec(0.0, 1.0))
+    def uv_at(self, place: Vec) -> Vec:
+        return self._across(VIEWPORT, place)
 
+    def varying(self, name: str) -> Value:
+        if name in ("uv", "screen"):
+            return self._across(VIEWPORT if name == "uv" else WHOLE_FRAME, self.vector(PLACE))
+        if name == "position":
+            return self._computed(Vec(self.varying("uv") - 0.5, 0.0))
+        return self._computed({"facing": 1.0, "colour": Vec(1.0, 1.0, 1.0, 1.0)}.get(name, Vec(0.0, 0.0, -1.0)))
 
-@_by_value
-class ShadeQuad:
-    shading: Shading
-    border: str | None  # "hard" or "soft", or None where the quad fills the frame
-
-    def __call__(self, inputs: Inputs) -> Vec:
-        place, extent = _on_quad(inputs)
-        colour = self.shading(inputs, inputs["_main"], inputs["_noise"], place * (1 / extent))
-        if self.border is None:
-            return colour
-        if self.border == "soft":
-            per_pixel = 1 / inputs["_edge_softness"]
+    def coverage(self, soft: bool) -> Value:
+        place, extent = self._within(VIEWPORT, self.vector(PLACE))
+        if soft:
+            per_pixel = 1 / self.vector(FRAME).z
             covered = saturate(place * per_pixel + 0.5) - saturate((place - extent) * per_pixel + 0.5)
         else:
-            covered = Vec(*[((p >= 0) & (p < e)).type_as(p) for p, e in zip(place.channels, extent.channels)])
-        return colour * (covered.x * covered.y)
+            covered = Vec(*[((p >= 0) & (p < e)).type_as(p) for p, e in zip(place, extent)])
+        return covered.x * covered.y
 
 
-def surface_colour(inputs: Inputs) -> Vec:
-    return inputs["_colour"]
+class OnMesh(_AtPixel):
+    """Each varying is interpolated in perspective, and differentiably, from the triangle's three corners."""
+
+    def uv_at(self, place: Vec) -> Vec:
+        return self._interpolated("uv", self._weights(place))
+
+    def varying(self, name: str) -> Value:
+        if name == "screen":
+            return self._across(VIEWPORT, self.vector(PLACE))
+        if name == "facing":
+            area = self._own_weights.x + self._own_weights.y + self._own_weights.z
+            return (area > 0).type_as(area)
+        if name == "view":
+            return normalize(self.read(Source("stage", "camera_position")) - self.varying("position"))
+        value = self._interpolated(name, self._own_weights)
+        return normalize(value) if name == "normal" else as_value(value)
+
+    @cached_property
+    def _own_weights(self) -> Vec:
+        return self._weights(self.vector(PLACE))
+
+    def _weights(self, place: Vec) -> Vec:
+        across, down, _ = from_pixel([self.vector(SCREEN, corner) for corner in range(3)], place)
+        return cross(across, down)
+
+    def _interpolated(self, name: str, weights: Vec) -> Vec:
+        area = weights.x + weights.y + weights.z
+        per_area = 1 / torch.where(abs(area) > _THINNEST, area, _THINNEST)
+        first, second, third = (self.vector(Source("corner", name), corner) for corner in range(3))
+        return first + ((second - first) * weights.y + (third - first) * weights.z) * per_area
 
 
-@_by_value
-class SquaredError:
-    """Against the image "_target": premultiplied RGBA, or RGB where the colour lies over "_background"."""
-
-    colour: Callable[[Inputs], Vec]
-
-    def __call__(self, inputs: Inputs) -> Vec:
-        colour = self.colour(inputs)
-        if "_background" in inputs:
-            colour = colour.rgb + (1 - colour.a) * inputs["_background"]
-        difference = colour - inputs["_target"]
-        return Vec(inputs.get("_weight", 1.0)) * dot(difference, difference)
+def from_pixel(corners: list[Vec], place: Vec) -> tuple[Vec, Vec, Vec]:
+    """The corners' x w, y w and w. Measured from a pixel they are small numbers, which keeps float32 accurate."""
+    x, y, w = (Vec(*column) for column in zip(*[corner.channels for corner in corners]))
+    return x - place.x * w, y - place.y * w, w
 
 
-def _on_quad(inputs: Inputs) -> tuple[Vec, Vec]:
-    """The pixel's place on the quad, from its bottom left, and the quad's extent, both in pixels."""
-    rect = inputs["rect"] * inputs["_frame"].xyxy
-    extent = Vec(*[torch.clamp_min(side, 1e-6) for side in rect.zw.channels])
-    return Vec(inputs["_x"] - rect.x, rect.y + rect.w - inputs["_y"]), extent
+def cross(a: Vec, b: Vec) -> Vec:
+    return a.yzx * b.zxy - a.zxy * b.yzx

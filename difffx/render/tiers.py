@@ -9,33 +9,30 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from difffx.core.tracing import Untraceable
+from difffx.compiler.program import Program
 from difffx.render import fused, portable
-from difffx.render.job import Backend, Job
+from difffx.render.job import Job
+from difffx.scene.options import Backend
 
 # Below this many pixels, a job is over before a kernel could be loaded.
 _WORTH_A_KERNEL = 2**20
 
 
-def choose(backend: Backend, pixels: int) -> Backend:
-    if backend != "auto":
-        return backend
-    return "fused" if pixels >= _WORTH_A_KERNEL else "portable"
-
-
-def run(job: Job, backend: Backend) -> Tensor:
-    """`(B, C, H, W)`, or the job's total. The fused tier steps aside wherever it could not give the same."""
-    if not is_eager():
-        return portable.run(job)
-    backend = choose(backend, job.frames * job.size[0] * job.size[1])
-    like = next(iter(job.uniforms.values()))
+def choose(backend: Backend, pixels: int, like: Tensor) -> str | None:
+    """The language of the kernels, or None for the portable tier, which takes whatever they could not do as well."""
+    if not is_eager() or backend == "portable" or (backend == "auto" and pixels < _WORTH_A_KERNEL):
+        return None
     language = "triton" if backend == "triton" or like.is_cuda else "numba"
-    if backend == "portable" or not _fusable(job, like) or not _installed(language):
+    supported = like.dtype == torch.float32 and like.device.type in ("cpu", "cuda")
+    return language if supported and not torch.are_deterministic_algorithms_enabled() and _installed(language) else None
+
+
+def run(job: Job, language: str | None) -> Tensor:
+    """`(B, C, H, W)`, or the job's total."""
+    traced = isinstance(job.surface.fragment if job.surface else job.pixel, Program)
+    if language is None or not traced or (job.total == "frames" and torch.is_grad_enabled()):
         return portable.run(job)
-    try:
-        return fused.run(job, language)
-    except Untraceable:
-        return portable.run(job)
+    return fused.run(job, language)
 
 
 def is_eager() -> bool:
@@ -44,16 +41,6 @@ def is_eager() -> bool:
         not torch.compiler.is_compiling()
         and not torch._C._are_functorch_transforms_active()
         and forward_ad._current_level < 0
-    )
-
-
-def _fusable(job: Job, like: Tensor) -> bool:
-    return (
-        like.dtype == torch.float32
-        and like.device.type in ("cpu", "cuda")
-        and not torch.are_deterministic_algorithms_enabled()
-        and not (job.total == "frames" and torch.is_grad_enabled())
-        and not (job.surface and job.surface.uv.requires_grad)
     )
 
 

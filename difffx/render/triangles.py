@@ -1,13 +1,11 @@
 """Triangle set-up: the edge equations, depth planes and bounds from which pixels are covered."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from difffx.errors import MAX_LAYERS, InputError
-
-Cull = Literal["off", "back", "front"]
 
 # Vertices snap to this grid, as on a GPU. Edge equations are then whole numbers, which float64 holds exactly, so
 # triangles that share an edge or a vertex agree on every pixel.
@@ -20,13 +18,14 @@ _LARGEST_EXACT = 2.0**25
 class Triangles(NamedTuple):
     """`planes` is float64 `(B, F, 4, 3)`: three edges, positive inside, then 1 / depth, each as `a x + b y + c` at
     the pixel in column x and row y. `bounds` is int32 `(B, F, 4)`: left, top, right and bottom, the last two
-    exclusive; it is empty for a triangle that is not drawn.
+    exclusive; it is empty for a triangle that is not drawn. `facing` is `(B, F)`: 1 for a front face, else -1.
 
     A pixel that lies exactly on an edge is inside if `a > 0`, or if `a == 0` and `b > 0`.
     """
 
     planes: Tensor
     bounds: Tensor
+    facing: Tensor
 
 
 def snap(screen: Tensor, near: float) -> Tensor:
@@ -43,7 +42,7 @@ def snap(screen: Tensor, near: float) -> Tensor:
 
 
 def set_up(screen: Tensor, faces: Tensor, height: int, width: int, near: float, cull: str) -> Triangles:
-    """`screen` is `(B, V, 3)`, as `camera.project` gives it. Homogeneous edges need no clipping at the near plane."""
+    """`screen` is `(B, V, 3)`, from `object_to_screen`. Homogeneous edges need no clipping at the near plane."""
     check_faces(faces, screen.shape[1])
     corners = faces.T.flatten().expand(4, len(screen), -1)
     x, y, w, scale = snap(screen, near).permute(2, 0, 1).gather(2, corners).view(4, -1, 3, len(faces))
@@ -60,7 +59,9 @@ def set_up(screen: Tensor, faces: Tensor, height: int, width: int, near: float, 
     for pixels, limit in ((x / (w * SUBPIXELS), width), (y / (w * SUBPIXELS), height)):
         lows.append(torch.where(too_near.any(1), 0, pixels.amin(1).ceil().clamp(0, limit)))
         highs.append(torch.where(too_near.any(1), limit, (pixels.amax(1).floor() + 1).clamp(0, limit)))
-    return Triangles(planes, torch.where(drawn[..., None], torch.stack(lows + highs, -1), 0).int())
+    return Triangles(
+        planes, torch.where(drawn[..., None], torch.stack(lows + highs, -1), 0).int(), torch.where(area > 0, 1, -1)
+    )
 
 
 def check_faces(faces: Tensor, vertices: int) -> None:

@@ -1,1 +1,1 @@
-"""Layer 5: the report of a fit."""
+"""A fit as a page, a plot and a GIF."""

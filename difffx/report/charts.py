@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from difffx.core.curve import Curve
 from difffx.fitting.outcome import Estimates, Outcome, Progress
+from difffx.language.curve import Curve
 from difffx.report.axes import INK, Chart
 from difffx.report.drawing import Dot, Line, Polygon
 
@@ -25,7 +25,9 @@ _Item = TypeVar("_Item")
 def charts(outcome: Outcome) -> list[list[Chart]]:
     """Rows of charts, each `WIDTH` wide in all."""
     times, history = outcome.times, [step for step in outcome.history if math.isfinite(step.loss)]
-    rows = [[_curve_chart(name, curve, outcome.estimates.get(name), times)] for name, curve in outcome.curves.items()]
+    rows = [
+        [_curve_chart(name, curve, outcome.estimates.get(name), times)] for name, curve in outcome.scalar_curves.items()
+    ]
     size = (WIDTH // 2 if outcome.frame_psnr and history else WIDTH, 220)
     errors = [_psnr_chart(times, outcome.frame_psnr, size)] if outcome.frame_psnr else []
     errors += [_loss_chart(history, size)] if history else []

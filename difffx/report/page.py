@@ -61,7 +61,7 @@ def page(outcome: Outcome, frames: Preview, rows: list[list[Chart]]) -> str:
         chart_rows=rows,
         fitted=[row for row in parameters.values() if is_fitted[row.name]],
         fixed=[row for row in parameters.values() if not is_fitted[row.name]],
-        keys={name: curve.keys() for name, curve in outcome.curves.items()},
+        keys={name: curve.keys() for name, curve in outcome.scalar_curves.items()},
     )
 
 

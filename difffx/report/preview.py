@@ -7,10 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from difffx.core.curve import Curve
 from difffx.fitting.outcome import Outcome
-from difffx.render.colour import over, premultiply
-from difffx.render.scene import Options
+from difffx.scene.colour import premultiply
 
 GAIN = 4
 MOST_FRAMES = 48
@@ -37,7 +35,7 @@ def preview(outcome: Outcome) -> Preview:
     positions = np.linspace(0, count - 1, min(count, MOST_FRAMES)).round().astype(int).tolist()
     times = [outcome.times[position] for position in positions]
     step = math.ceil(max(outcome.size) / LONGEST_SIDE)
-    fit = _render_every(outcome, times, step).cpu().mul(255).add_(0.5).clamp_(0, 255).byte()
+    fit = outcome.render_every(step, times).cpu().mul(255).add_(0.5).clamp_(0, 255).byte()
     panels = {"Fit": _visible(fit)}
     if outcome.clip is not None:
         reference = outcome.clip.select(positions).read(step)
@@ -51,32 +49,6 @@ def preview(outcome: Outcome) -> Preview:
     gutter = np.full((len(times), fit.shape[2], math.ceil(fit.shape[3] / 100), 3), 255, np.uint8)
     strips = np.concatenate([part for panel in panels.values() for part in (gutter, panel)][1:], 2)
     return Preview(list(panels), strips, positions, times, step)
-
-
-def _render_every(outcome: Outcome, times: list[float], step: int) -> Tensor:
-    """Every `step`th row and column of the exact frames, without drawing the others."""
-    if step == 1:
-        return outcome.render(times)
-    effect, options = outcome.effect, Options(**outcome.effect.options)
-    size = tuple(math.ceil(side / step) for side in outcome.size)
-    values = effect.values()
-    rect, bias = (value(times) if isinstance(value, Curve) else value for value in (values["rect"], values["mip_bias"]))
-    # Move the picture so that each small pixel's centre falls on the centre of the pixel that it stands for.
-    full, small = (rect.new_tensor(sides[::-1] * 2) for sides in (outcome.size, size))
-    rect = (rect * full + rect.new_tensor([1, 1, 0, 0]) * (step - 1) / 2) / (small * step)
-    frames = effect(
-        times,
-        size=size,
-        softness=0,
-        rect=rect,
-        mip_bias=bias - math.log2(step * options.supersample),
-        edge_softness=options.edge_softness / step,
-        supersample=1,
-    )
-    background = outcome.background
-    if background is not None and background.ndim == 3:
-        background = background[:, ::step, ::step]
-    return over(frames, background, linear=options.linear)
 
 
 def _visible(frames: Tensor) -> np.ndarray:

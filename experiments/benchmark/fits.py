@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 
 import difffx
-from difffx.files.movies import write_frames
+from difffx.media.movies import write_frames
 from experiments import peers
 from experiments.benchmark import plain
 from experiments.benchmark.row import Row, Setting, Work

@@ -1,13 +1,15 @@
 """The buffers that a generated kernel reads and writes, in either language."""
 
+import importlib
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
+from difffx.language.stages import Source
 from difffx.render.job import Job, Surface
-from difffx.render.kernels.plan import SCREEN, Plan
+from difffx.render.kernels.plan import Plan
 
 
 class Fragments(NamedTuple):
@@ -28,6 +30,10 @@ class Runner(Protocol):
     def execute(self, plan: Plan, job: Job, arguments: dict[str, Tensor]) -> None: ...
 
 
+def runner_for(language: str) -> Runner:
+    return importlib.import_module(f"difffx.render.kernels.with_{language}")  # type: ignore[return-value]
+
+
 @dataclass
 class Launch:
     plan: Plan
@@ -35,34 +41,37 @@ class Launch:
     fragments: Fragments | None
     seed: Tensor | None = None
 
-    def run(self, runner: Runner) -> tuple[Tensor, dict[str, Tensor]]:
+    def run(self, runner: Runner) -> tuple[Tensor, dict[Source, Tensor]]:
         """The job's result, where the plan gives it, and the gradients that the plan wants."""
-        plan, job, frames = self.plan, self.job, self.job.frames
+        plan, job, feed, frames = self.plan, self.job, self.job.feed, self.job.frames
         sum_copies, scatter_copies = runner.copies(job)
-        uniforms = torch.cat([job.uniforms[name].expand(frames, -1) for name, _ in plan.uniforms], 1)
+        columns = [feed.get(source).expand(frames, -1) for source, _ in plan.uniforms]
+        uniforms = torch.cat(columns, 1) if columns else feed.like.new_zeros(frames, 0)
         sums = uniforms.new_zeros(sum_copies, frames, uniforms.shape[1] + 1, dtype=torch.float64)
         arguments, direct, scattered = {"uniforms": uniforms, "sums": sums}, {}, {}
         if self.seed is not None:
             arguments["seed"] = self.seed
         elif not plan.total:
             arguments["result"] = uniforms.new_empty(frames, plan.channels, *job.size)
-        for index, (name, _) in enumerate(plan.images):
-            arguments[f"image{index}"] = job.images[name]
-            if name in plan.wanted:
-                arguments[f"image{index}_gradient"] = direct[name] = uniforms.new_zeros(job.images[name].shape)
-        tables = [(f"texture{index}", name, job.textures[name]) for index, (name, _) in enumerate(plan.textures)]
+        for kind, widths in (("image", plan.images), ("texture", plan.textures), ("corner", plan.corners)):
+            for index, (source, _) in enumerate(widths):
+                tensor = arguments[f"{kind}{index}"] = feed.get(source)
+                if source in plan.wanted:
+                    copies = () if kind == "image" else (scatter_copies,)
+                    gradient = arguments[f"{kind}{index}_gradient"] = uniforms.new_zeros(*copies, *tensor.shape)
+                    (scattered if copies else direct)[source] = gradient
         if job.surface and self.fragments:
-            tables.append(("screen", SCREEN, job.surface.screen))
-            arguments |= {"uv": job.surface.uv, "faces": job.surface.faces, **self.fragments._asdict()}
-        for key, name, table in tables:
-            arguments[key] = table
-            if name in plan.wanted:
-                arguments[f"{key}_gradient"] = scattered[name] = uniforms.new_zeros(scatter_copies, *table.shape)
+            arguments |= {"faces": job.surface.faces, **self.fragments._asdict()}
+            if plan.pullback:
+                arguments["saved"] = uniforms.new_empty(len(self.fragments.face) * len(plan.saved) + 1)
         runner.execute(plan, job, {key: tensor.detach().contiguous() for key, tensor in arguments.items()})
 
-        gradients = direct | {name: copies.sum(0) for name, copies in scattered.items()}
-        *columns, total = sums.sum(0).float().split([width for _, width in plan.uniforms] + [1], 1)
-        for (name, _), column in zip(plan.uniforms, columns):
-            if name in plan.wanted:
-                gradients[name] = column.sum_to_size(job.uniforms[name].shape)
-        return arguments.get("result", total.sum() if job.total == "all" else total[:, 0]), gradients
+        gradients = direct | {source: copies.sum(0) for source, copies in scattered.items()}
+        result = arguments.get("result")
+        if result is None:
+            *columns, total = sums.sum(0).float().split([width for _, width in plan.uniforms] + [1], 1)
+            for (source, _), column in zip(plan.uniforms, columns):
+                if source in plan.wanted:
+                    gradients[source] = column.sum_to_size(feed.get(source).shape)
+            result = total.sum() if job.total == "all" else total[:, 0]
+        return result, gradients

@@ -1,108 +1,108 @@
-"""What a kernel computes: a job's functions as traced programs, with their adjoints."""
+"""What a kernel computes: a job's passes with the compositing between them, and their adjoints."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from difffx.core.adjoint import adjoint
-from difffx.core.program import Program
-from difffx.core.tracing import Tracer
-from difffx.core.vec import Value, Vec
-from difffx.render.interpolate import interpolate_uv
-from difffx.render.job import Inputs, Job, as_value
+from torch import Tensor
 
-SCREEN = "_screen"
+from difffx.compiler.derivatives import adjoint
+from difffx.compiler.program import Channel, Program, Step
+from difffx.compiler.symbol import Symbol
+from difffx.compiler.tracer import Tracer
+from difffx.language.stages import Source
+from difffx.language.vec import Value
+from difffx.render.composite import Layering
+from difffx.render.job import Job
+from difffx.render.pipeline import LAYERED
 
-Widths = tuple[tuple[str, int], ...]
+CARRIED = Source("carried")  # from one layer of a pixel to the next
+
+Widths = tuple[tuple[Source, int], ...]
+
+
+def sources_of(job: Job) -> list[Source]:
+    """The tensors that a traced job reads."""
+    programs = [code for code in (job.pixel, job.surface and job.surface.fragment) if isinstance(code, Program)]
+    return [source for program in programs for source in program.reads if source.group not in ("place", "carried")]
 
 
 class Signature(NamedTuple):
     """All of a job that shapes its code. Sizes and numbers of frames are not part of it."""
 
-    function: Callable[[Inputs], Vec]
-    shade: Callable[[Inputs, Vec, Vec, Vec], Vec] | None
-    uniforms: Widths
-    images: Widths
-    textures: Widths
+    pixel: Program
+    fragment: Program | None
+    layering: Layering | None
+    widths: Widths
     total: bool
 
     @classmethod
-    def of(cls, job: Job) -> "Signature":
-        uniforms, images, textures = (
-            tuple((name, tensor.shape[1]) for name, tensor in group.items())
-            for group in (job.uniforms, job.images, job.textures)
+    def of(cls, job: Job, tensors: Mapping[Source, Tensor]) -> "Signature":
+        widths = tuple(
+            (source, tensor.shape[2 if source.group == "corner" else 1]) for source, tensor in tensors.items()
         )
-        return cls(
-            job.function, job.surface.shade if job.surface else None, uniforms, images, textures, bool(job.total)
-        )
+        fragment, layering = job.surface[:2] if job.surface else (None, None)
+        return cls(job.pixel, fragment, layering, widths, bool(job.total))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`pixel` runs once for each pixel; on a mesh `fragment` runs before it for each layer, and `pullback` after.
-
-    Channel 2 of the tensor "rect" is the programs' input "rect.2". Only the tensors that are read are listed.
+    """`pixel` runs once for each pixel. On a mesh, `layer` runs before it for each fragment from near to far, turning
+    `CARRIED` from `start` into its outputs, and `pullback` runs after it from far to near.
     """
 
     pixel: Program
-    fragment: Program | None
+    layer: Program | None
     pullback: Program | None
+    start: list[float]
     uniforms: Widths
     images: Widths
     textures: Widths
+    corners: Widths
     channels: int
     total: bool
-    wanted: frozenset[str]
+    wanted: frozenset[Source]
 
-    @property
-    def reads(self) -> set[str]:
-        return {name for name, _ in self.uniforms + self.images + self.textures} | {SCREEN}
-
-
-def channel_names(widths: Widths) -> list[str]:
-    return [f"{name}.{channel}" for name, width in widths for channel in range(width)]
+    @functools.cached_property
+    def saved(self) -> list[int]:
+        """The channels of `CARRIED` that `pullback` needs as they were at each fragment."""
+        inputs = self.pullback.inputs if self.pullback else ()
+        return sorted(channel.channel for channel in inputs if channel.source == CARRIED)
 
 
 @functools.lru_cache(maxsize=256)
-def plan(signature: Signature, wanted: frozenset[str] = frozenset()) -> Plan:
-    """The plan that gives the job's result, and the gradients of the `wanted` tensors."""
-    tracer, inputs = _symbols(signature)
-    result = signature.function(inputs | {"_colour": _vector(tracer, "_colour", 4)})
-    pixel, fragment, pullback = _program(tracer, result), None, None
-    if signature.shade:
-        screen, uv = _vector(tracer, SCREEN, 9).channels, _vector(tracer, "_uv", 6).channels
-        corners = [Vec(*screen[i : i + 3]) for i in (0, 3, 6)], [Vec(*uv[i : i + 2]) for i in (0, 2, 4)]
-        fragment = _program(tracer, signature.shade(inputs, *interpolate_uv(inputs["_x"], inputs["_y"], *corners)))
-    reads = {name.rpartition(".")[0] for name in pixel.reads | (fragment.reads if fragment else set())}
-    uniforms, images, textures = (
-        tuple(entry for entry in group if entry[0] in reads)
-        for group in (signature.uniforms, signature.images, signature.textures)
-    )
+def plan(signature: Signature, wanted: frozenset[Source] = frozenset()) -> Plan:
+    """The plan that gives the job's result, or the gradients of the `wanted` tensors; for a total, both."""
+    pixel, layer, pullback, start = signature.pixel, None, None, []
+    if signature.fragment and signature.layering:
+        pixel, layer = _composited(pixel, signature.fragment, signature.layering)
+        start = signature.layering.start
     if wanted:
-        widths = (*uniforms, *images, *textures, (SCREEN, 9))
-        channels = frozenset(channel_names(tuple(entry for entry in widths if entry[0] in wanted)))
-        pixel = adjoint(pixel, channels.union(channel_names((("_colour", 4),))), seeded=not signature.total)
-        pullback = adjoint(fragment, channels, seeded=True) if fragment else None
-    return Plan(pixel, fragment, pullback, uniforms, images, textures, len(result.channels), signature.total, wanted)
+        layered = layer is not None and not wanted.isdisjoint(layer.reads)
+        active = wanted | {CARRIED} if layered else wanted
+        pixel = adjoint(pixel, active, seeded=not signature.total, with_results=signature.total)
+        pullback = adjoint(layer, active, seeded=True, with_results=False) if layer and layered else None
+    stored = {
+        group: tuple(w for w in signature.widths if w[0].group == group) for group in ("image", "texture", "corner")
+    }
+    uniforms = tuple(entry for entry in signature.widths if entry[0].group not in stored)
+    channels, (images, textures, corners) = len(signature.pixel.outputs), stored.values()
+    return Plan(pixel, layer, pullback, start, uniforms, images, textures, corners, channels, signature.total, wanted)
 
 
-def _symbols(signature: Signature) -> tuple[Tracer, Inputs]:
-    tracer = Tracer()
+def _composited(pixel: Program, fragment: Program, layering: Layering) -> tuple[Program, Program]:
+    tracer = Tracer(keeps_vectors=False)
+    carried = [tracer.input(Channel(CARRIED, index)) for index in range(len(layering.start))]
 
-    def fetcher(name: str, width: int) -> Callable[..., Vec]:
-        return lambda *indices: Vec(*[tracer.table(table)(*indices) for table in channel_names(((name, width),))])
+    def rule(step: Step, arguments: list[Symbol]) -> Value:
+        is_layered = step.operation == "input" and step.detail.source == LAYERED
+        return layering.end(carried)[step.detail.channel] if is_layered else tracer.copy(step, arguments)
 
-    inputs: dict[str, Value] = {"_x": tracer.input("_x"), "_y": tracer.input("_y")}
-    inputs.update({name: as_value(_vector(tracer, name, width).channels) for name, width in signature.uniforms})
-    inputs.update({name: _vector(tracer, name, width) for name, width in signature.images})
-    inputs.update({name: fetcher(name, width) for name, width in signature.textures})
-    return tracer, inputs
+    def outputs(program: Program) -> list[Value]:
+        results = tracer.replay(program, rule)
+        return [results[index] for index in program.outputs.values()]
 
-
-def _vector(tracer: Tracer, name: str, width: int) -> Vec:
-    return Vec(*map(tracer.input, channel_names(((name, width),))))
-
-
-def _program(tracer: Tracer, result: Vec) -> Program:
-    return tracer.program({str(index): channel for index, channel in enumerate(result.channels)})
+    return tracer.program(dict(enumerate(outputs(pixel)))), tracer.program(
+        dict(enumerate(layering.add(carried, outputs(fragment))))
+    )

@@ -8,15 +8,18 @@ import sys
 import threading
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 
-from difffx.core.adjoint import gradient, seed
-from difffx.core.program import Program
-from difffx.render.kernels.plan import SCREEN, Plan, channel_names
+from difffx.compiler.derivatives import SEED, Gradient
+from difffx.compiler.operations import PRIMITIVES
+from difffx.compiler.program import Channel, Program, needed_for
+from difffx.language.stages import Source
+from difffx.render.kernels.plan import CARRIED, Plan, Widths
+from difffx.render.shading import PLACE
 
-# Each template defines the named functions that appear here.
+# Each template defines the named functions, which also stand for any operation that has no form here.
 _FORMS = {
     "add": "{0} + {1}",
     "sub": "{0} - {1}",
@@ -29,15 +32,17 @@ _FORMS = {
     "or": "{0} | {1}",
     "not": "~{0}",
     "detach": "{0}",
+    "frozen": "{0}",
     "float": "where({0}, {one}, {zero})",
     "abs": "absolute({0})",
-    "max": "where({0} < {1}, {1}, {0})",
-    "min": "where({0} > {1}, {1}, {0})",
-    "saturate": "where({0} < {zero}, {zero}, where({0} > {one}, {one}, {0}))",
-    "lerp": "{0} + ({1} - {0}) * {2}",
-    "select": "{0} * {1} + ({one} - {0}) * {2}",
+    "max": "where(({0} < {1}) | ({1} != {1}), {1}, {0})",
+    "min": "where(({0} > {1}) | ({1} != {1}), {1}, {0})",
     "pow": "power({0}, {1})",
 }
+# Whatever is stored, or reaches an exacting operation, is rounded just as on the portable tier, since a comparison or a
+# hash may hang on its last bit. The compiler may rearrange the rest, which is most of a gradient.
+_LOOSE_FORMS = {"numba": {name: f"loose_{name}({{0}}, {{1}})" for name in ("add", "sub", "mul")}, "triton": {}}
+_EXACTING = PRIMITIVES.keys() - {"add", "sub", "mul", "neg", "where", "logistic", "detach", "frozen"}
 _NUMBER = {"numba": "F({})", "triton": "({})"}
 _LOADING = threading.Lock()
 
@@ -47,11 +52,11 @@ class Block(NamedTuple):
 
     uniform: list[str]
     varying: list[str]
-    outputs: dict[str, str]
+    outputs: dict[Any, str]
 
 
 @functools.lru_cache(maxsize=256)
-def load_kernel(plan: Plan, language: str, shared: frozenset[str] = frozenset()) -> ModuleType:
+def load_kernel(plan: Plan, language: str, shared: frozenset[Source] = frozenset()) -> ModuleType:
     """`shared` names the wanted images that all frames share, for a language that treats those differently."""
     source = kernel_source(plan, language, shared)
     name = f"difffx_{language}_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
@@ -66,84 +71,111 @@ def load_kernel(plan: Plan, language: str, shared: frozenset[str] = frozenset())
         return sys.modules[name]
 
 
-def kernel_source(plan: Plan, language: str, shared: frozenset[str]) -> str:
+def kernel_source(plan: Plan, language: str, shared: frozenset[Source]) -> str:
     """No name from the plan reaches the source: tensors are known by their positions."""
-    uniforms = channel_names(plan.uniforms)
-    names = {"_x": "x", "_y": "y"} | {name: f"uniform{column}" for column, name in enumerate(uniforms)}
-    names.update({f"{name}.{c}": f"image{i}_{c}" for i, (name, width) in enumerate(plan.images) for c in range(width)})
-    names.update({f"{name}.{c}": f"{i}, {c}" for i, (name, width) in enumerate(plan.textures) for c in range(width)})
-    for prefix, name, width in (("colour", "_colour", 4), ("screen", SCREEN, 9), ("uv", "_uv", 6)):
-        names.update({f"{name}.{c}": f"{prefix}{c}" for c in range(width)})
-    names.update({seed(str(c)): f"seed{c}" for c in range(max(plan.channels, 4))})
-    pixel, fragment, pullback = (
-        _block(program, prefix, names, set(uniforms), language) if program else None
-        for prefix, program in (("p", plan.pixel), ("f", plan.fragment), ("b", plan.pullback))
+    uniforms, carried = _channels(plan.uniforms), _channels(((CARRIED, len(plan.start)),))
+    names: dict[Any, str] = {Channel(PLACE, 0): "x", Channel(PLACE, 1): "y"}
+    for prefix, channels in (("uniform", uniforms), ("carried", carried)):
+        names |= {channel: f"{prefix}{index}" for index, channel in enumerate(channels)}
+    names |= {Channel(SEED, index): f"seed{index}" for index in range(max(plan.channels, len(carried)))}
+    for kind, widths in (("image", plan.images), ("corner", plan.corners)):
+        for index, entry in enumerate(widths):
+            names |= {c: f"{kind}{index}_{c.corner}_{c.channel}" for c in _channels((entry,))}
+    pixel, layer, pullback = (
+        program and _block(program, prefix, names, plan, language)
+        for prefix, program in (("p", plan.pixel), ("f", plan.layer), ("b", plan.pullback))
     )
     assert pixel
 
-    def gradients(block: Block | None, of: list[str]) -> dict[int, str]:
+    def gradients(block: Block | None, of: list[Channel]) -> dict[int, str]:
         outputs = block.outputs if block else {}
-        return {index: outputs[gradient(name)] for index, name in enumerate(of) if gradient(name) in outputs}
+        return {index: outputs[Gradient(channel)] for index, channel in enumerate(of) if Gradient(channel) in outputs}
 
-    # The table of sums has a column for each uniform's gradient, then one for the total.
-    pixel_sums = gradients(pixel, uniforms) | ({len(uniforms): pixel.outputs["0"]} if plan.total else {})
-    images = [
-        {
-            "read": [c for c in range(width) if f"{name}.{c}" in plan.pixel.reads],
-            "width": width,
-            "wanted": name in plan.wanted,
-            "shared": name in shared,
-            "gradients": gradients(pixel, channel_names(((name, width),))),
-        }
-        for name, width in plan.images
-    ]
+    def tables(widths: Widths, block: Block | None, programs: list[Program | None]) -> list[dict[str, Any]]:
+        read, outputs = {c for program in programs if program for c in program.inputs}, block.outputs if block else {}
+        return [
+            {
+                "width": width,
+                "wanted": source in plan.wanted,
+                "shared": source in shared,
+                "read": [(c.corner, c.channel) for c in _channels(((source, width),)) if c in read],
+                "gradients": [
+                    (c.corner, c.channel, outputs[Gradient(c)])
+                    for c in _channels(((source, width),))
+                    if Gradient(c) in outputs
+                ],
+            }
+            for source, width in widths
+        ]
+
     return (
         _environment()
         .get_template(f"{language}.py.jinja")
         .render(
             columns=len(uniforms),
-            images=images,
-            textures=[{"width": width, "wanted": name in plan.wanted} for name, width in plan.textures],
+            images=tables(plan.images, pixel, [plan.pixel]),
+            textures=tables(plan.textures, None, []),
+            corners=tables(plan.corners, pullback, [plan.layer]),
             channels=plan.channels,
+            start=plan.start,
+            saved=plan.saved,
             stores=not plan.total and not plan.wanted,
             seeded=not plan.total and bool(plan.wanted),
             pixel=pixel,
-            fragment=fragment,
+            layer=layer,
             pullback=pullback,
-            pixel_sums=pixel_sums,
-            fragment_sums=gradients(pullback, uniforms),
-            colour_gradients=gradients(pixel, channel_names((("_colour", 4),))),
-            screen_gradients=gradients(pullback, channel_names(((SCREEN, 9),))),
-            screen_wanted=SCREEN in plan.wanted,
+            # The table of sums has a column for each uniform's gradient, then one for the total.
+            pixel_sums=gradients(pixel, uniforms) | ({len(uniforms): pixel.outputs[0]} if plan.total else {}),
+            layer_sums=gradients(pullback, uniforms),
+            first_seeds=gradients(pixel, carried),
+            next_seeds=gradients(pullback, carried),
         )
     )
 
 
-def _block(program: Program, prefix: str, names: dict[str, str], uniforms: set[str], language: str) -> Block:
+def _channels(widths: Widths) -> list[Channel]:
+    return [
+        Channel(source, channel, corner)
+        for source, width in widths
+        for corner in range(3 if source.group == "corner" else 1)
+        for channel in range(width)
+    ]
+
+
+def _block(program: Program, prefix: str, names: dict[Any, str], plan: Plan, language: str) -> Block:
     def number(value: float) -> str:
         return _NUMBER[language].format(repr(value) if math.isfinite(value) else f"float('{value}')")
 
+    uniforms, textures = dict(plan.uniforms), {source: index for index, (source, _) in enumerate(plan.textures)}
+    varies = program.after(lambda step: step.operation in ("input", "lookup") and step.detail.source not in uniforms)
+    values = [index for name, index in program.outputs.items() if not isinstance(name, Gradient)]
+    strict = program.feeding(_EXACTING) | (set() if plan.total and prefix == "p" else needed_for(program.steps, values))
     block = Block([], [], {})
     results: list[str] = []
-    varies = program.depends_on(program.reads - uniforms)
-    for index, (operation, arguments, detail) in enumerate(program.steps):
-        values = [results[argument] for argument in arguments]
+    for index, (operation, arguments, detail, _) in enumerate(program.steps):
+        given = [results[argument] for argument in arguments]
         results.append(f"{prefix}{index}")
-        if operation == "input":
-            results[-1] = names[str(detail)]
-        elif operation == "constant":
-            results[-1] = number(float(detail or 0))
+        if operation in ("input", "constant"):
+            results[-1] = names[detail] if operation == "input" else number(detail)
+            continue
+        if operation == "texel":
+            table = textures[detail]
+            expression = f"texel({', '.join(given)}, {plan.textures[table][1]}, height{table}, width{table}, lanes)"
         elif operation in ("lookup", "accumulate"):
-            texture, channel = names[str(detail)].split(", ")
-            table = f"texture{texture}" + ("" if operation == "lookup" else "_gradient")
-            live = ", live" if (operation, language) == ("accumulate", "triton") else ""
-            call = f"{operation}({table}, shape{texture}, {channel}, {', '.join(values)}{live})"
-            block.varying.append(f"{results[-1]} = {call}" if operation == "lookup" else call)
+            table = textures[detail.source]
+            place = f"{given[0]}, {detail.channel} * plane{table}"
+            expression = f"lookup(texture{table}, {place})"
+            if operation == "accumulate":
+                block.varying.append(f"accumulate(texture{table}_gradient, {place}, {given[1]}, live)")
+                continue
         else:
-            form = _FORMS.get(operation, f"{operation}({{all}})")
-            expression = form.format(*values, all=", ".join(values), zero=number(0.0), one=number(1.0))
-            (block.varying if varies[index] else block.uniform).append(f"{results[-1]} = {expression}")
-    block.outputs.update({name: results[index] for name, index in program.outputs})
+            form = (_FORMS if index in strict else _FORMS | _LOOSE_FORMS[language]).get(
+                operation, f"{operation}({{all}})"
+            )
+            expression = form.format(*given, all=", ".join(given), zero=number(0.0), one=number(1.0))
+        is_varying = varies[index] or operation == "texel"
+        (block.varying if is_varying else block.uniform).append(f"{results[-1]} = {expression}")
+    block.outputs.update({name: results[index] for name, index in program.outputs.items()})
     return block
 
 

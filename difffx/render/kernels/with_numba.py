@@ -27,17 +27,23 @@ def copies(job: Job) -> tuple[int, int]:
 def execute(plan: Plan, job: Job, arguments: dict[str, Tensor]) -> None:
     module = load_kernel(plan, "numba")
     arrays = {name: tensor.numpy() for name, tensor in arguments.items()}
-    if plan.pullback:
-        arrays["front"] = np.empty(len(arrays["face"]), np.float32)
     private = [name for name in arrays if name == "sums" or (name.endswith("_gradient") and "image" not in name)]
     workers = len(arrays["sums"])
 
     def work(worker: int) -> None:
-        scratch = np.empty(4 * (1 + len(plan.images)) * module.TILE, np.float32)
+        scratch = np.empty(module.SLOTS * module.TILE, np.float32)
         own = arrays | {name: arrays[name][worker] for name in private}
-        module.kernel(worker, workers, *job.size, scratch, **own)
+        module.kernel(worker, workers, *job.size, scratch, **own | _flat_textures(own, len(plan.textures)))
 
     _in_parallel(work, workers)
+
+
+def _flat_textures(arrays: dict[str, np.ndarray], count: int) -> dict[str, Any]:
+    """So that a texel's place is worked out once for all its channels."""
+    flat: dict[str, Any] = {name: array.reshape(-1) for name, array in arrays.items() if name.startswith("texture")}
+    for index in range(count):
+        flat[f"height{index}"], flat[f"width{index}"] = arrays[f"texture{index}"].shape[-2:]
+    return flat
 
 
 def rasterize(surface: Surface, size: tuple[int, int]) -> Fragments:

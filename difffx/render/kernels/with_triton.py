@@ -17,6 +17,9 @@ from difffx.render.triangles import CULLED_SIGN, check_counts, snap
 _MESH_TILE = {"ROWS": 8, "COLUMNS": 16, "RUN": 1, "num_warps": 1}
 _FLAT_TILE = {"ROWS": 1, "COLUMNS": 1024, "RUN": 8, "num_warps": 4}
 _SORT_BLOCK = 256
+# Fused multiply-adds would round a shader differently from the portable tier, and an edge differently for the two
+# triangles that share it.
+_UNFUSED = {"enable_fp_fusion": False}
 
 
 def copies(job: Job) -> tuple[int, int]:
@@ -26,23 +29,23 @@ def copies(job: Job) -> tuple[int, int]:
 def execute(plan: Plan, job: Job, arguments: dict[str, Tensor]) -> None:
     (height, width), frames = job.size, job.frames
     sizes: dict[str, Any] = {"frames": frames, "copies": len(arguments["sums"]), "height": height, "width": width}
-    for index, (name, _) in enumerate(plan.images):
-        sizes[f"last{index}"] = len(job.images[name]) - 1
-    for index, (name, _) in enumerate(plan.textures):
-        sizes[f"height{index}"], sizes[f"width{index}"] = job.textures[name].shape[-2:]
-    if plan.fragment:
+    for name in (
+        f"{kind}{i}" for kind, of in (("image", plan.images), ("corner", plan.corners)) for i in range(len(of))
+    ):
+        sizes[f"{name}_last"] = len(arguments[name]) - 1
+    for index in range(len(plan.textures)):
+        sizes[f"height{index}"], sizes[f"width{index}"] = arguments[f"texture{index}"].shape[-2:]
+    if job.surface:
         tile = _MESH_TILE
         tiles = triton.cdiv(height, tile["ROWS"]) * triton.cdiv(width, tile["COLUMNS"])
-        sizes["vertices"] = len(arguments["uv"])
+        sizes["vertices"] = job.surface.screen.shape[1]
     else:
         tile = _FLAT_TILE
         tiles = triton.cdiv(height * width, tile["COLUMNS"])
-    if plan.pullback:
-        sizes["front"] = torch.empty_like(arguments["face"], dtype=torch.float32)
-    shared = frozenset(name for name, image in job.images.items() if name in plan.wanted and len(image) == 1)
+    shared = frozenset(source for source, _ in plan.images if source in plan.wanted and len(job.feed.get(source)) == 1)
     kernel = load_kernel(plan, "triton", shared).kernel
     with torch.cuda.device_of(arguments["sums"]):
-        kernel[(tiles * triton.cdiv(frames, tile["RUN"]),)](**arguments, **sizes, **tile)
+        kernel[(tiles * triton.cdiv(frames, tile["RUN"]),)](**arguments, **sizes, **tile, **_UNFUSED)
 
 
 def rasterize(surface: Surface, size: tuple[int, int]) -> Fragments:
@@ -55,8 +58,7 @@ def rasterize(surface: Surface, size: tuple[int, int]) -> Fragments:
         (vertices, faces, view, vertices.shape[1], len(faces), *size, counts[1:]),
         (len(vertices) * len(faces),),
     )
-    # Fused multiply-adds would round an edge differently for the two triangles that share it.
-    options = {"num_warps": 1, "enable_fp_fusion": False}
+    options = {"num_warps": 1, **_UNFUSED}
     with torch.cuda.device_of(vertices):
         cover[launch](*scene, counts, faces, FILL=False, **options)
         total, deepest = torch.stack([counts.sum(), counts.max()]).tolist()

@@ -1,0 +1,1 @@
+"""An effect as a `Program`, and the passes over it."""

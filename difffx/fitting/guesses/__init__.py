@@ -1,0 +1,1 @@
+"""First guesses, read from the clip or searched for."""

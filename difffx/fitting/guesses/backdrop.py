@@ -1,0 +1,66 @@
+"""What lies behind the effect: a flat colour, or a picture."""
+
+import torch
+from torch import Tensor
+
+from difffx.fitting.problem import BACKGROUND, Problem, to_float
+from difffx.fitting.smoothing import pooled, resized
+from difffx.fitting.solvers.least_squares import prefer, robust_loss
+
+
+def commonest_colour(pixels: Tensor, within: float = 0.08) -> tuple[Tensor, float]:
+    """The mode of `(C, N)` colours, and the share of them that lie `within` a distance of it."""
+    pixels = pixels[:, :: max(1, pixels.shape[1] // 4096)]
+    tried = pixels[:, :: max(1, pixels.shape[1] // 128)]
+    near = torch.cdist(tried.T.contiguous(), pixels.T.contiguous(), torch.inf) < within
+    members = near[near.sum(1).argmax()]
+    return pixels[:, members].median(1).values, float(members.float().mean())
+
+
+def guess_background(problem: Problem) -> None:
+    """For an effect that leaves most pixels alone most of the time."""
+    if problem.has_alpha or not problem.may_find(BACKGROUND):
+        return
+    frames = to_float(problem.frames[problem.spread(9)])
+    usual = frames.median(0).values
+    border = torch.cat([frames[..., [0, -1], :].flatten(2), frames[..., [0, -1]].flatten(2)], 2)
+    problem.values[BACKGROUND], share = commonest_colour(border.transpose(0, 1).flatten(1))
+    steady = (pooled(frames - usual, 2).abs().amax(1) < 0.08).float().mean(0) > 0.7
+    other = (pooled(usual, 2) - problem.values[BACKGROUND][:, None, None]).abs().amax(0) > 0.08
+    if problem.effect.mesh is not None and share < 0.9 and (steady & other).float().mean() > 0.1:
+        problem.picture = resized(usual, problem.clip.size)
+
+
+def refit_background(problem: Problem) -> None:
+    """Solve for what shows through the fitted effect, and keep a picture only if a colour is clearly worse."""
+    if problem.has_alpha or not problem.may_find(BACKGROUND):
+        return
+    view = problem.view(problem.spread(16))
+    clear = (1 - view.coverage()).square()
+    residual = view.residual()
+    behind = view.background()
+    assert behind is not None
+    # Only frames that show the background plainly say what it is, and the median passes over a cursor.
+    seen = torch.where(clear > 0.9, behind - residual, torch.nan)
+    counts = (clear > 0.9).sum(0)
+    if not counts.any():
+        return
+    picture = seen.nanmedian(0).values
+    shown = picture[:, counts[0] > 0]
+    colour = commonest_colour(shown)[0]
+    # The mean of what lies near the mode, because the mode of a dithered colour is only one of its inks.
+    colour = shown[:, (shown - colour[:, None]).abs().amax(0) < 0.15].mean(1)
+    picture = torch.where(
+        counts >= min(3, len(view.positions)), picture, behind if view.picture is not None else colour[:, None, None]
+    )
+
+    losses = []
+    for candidate in (None, picture):
+        view.picture = candidate
+        losses.append(float(robust_loss(view.residual({BACKGROUND: colour.cpu()}, cell=4))))
+    if losses[1] < 0.5 * losses[0] - 1e-5:
+        if problem.step == 1 or problem.picture is None:  # one read at full size is better than this one enlarged
+            problem.picture = resized(picture.cpu(), problem.clip.size)
+    else:
+        problem.picture = view.picture = None
+        prefer(view, {BACKGROUND: colour.cpu()}, 4, 0.0)

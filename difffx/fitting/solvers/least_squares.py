@@ -1,0 +1,108 @@
+"""Levenberg-Marquardt on the render, for fits with few parameters."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from difffx.fitting.problem import Values, View
+from difffx.fitting.solvers.secants import Linearisation, as_values, as_vector, groups, linearise
+
+# A residual this large, such as a cursor's, counts half as much as it would in plain least squares.
+OUTLIER = 0.3
+_NEGLIGIBLE = 1e-6  # about what rounding to 8 bits adds to the loss
+
+
+class Stage(NamedTuple):
+    """`cell` is the side of the squares of pixels that are averaged before they are compared."""
+
+    softness: float
+    cell: int
+    iterations: int
+    enough: float = 0.02  # the share of the loss that an iteration must remove to be followed by another
+
+
+def robust_loss(residual: Tensor) -> Tensor:
+    """Cauchy's loss of `(..., T, C, H, W)` residuals, in the units of a mean squared error."""
+    squares = residual.square().sum(-3)
+    return torch.log1p(squares / OUTLIER**2).mean((-3, -2, -1)) * (OUTLIER**2 / residual.shape[-3])
+
+
+def refine(view: View, names: Sequence[str], stage: Stage) -> float:
+    """Improve the named values in place, leave their uncertainty with the problem, and return the loss."""
+    problem, values, grouped = view.problem, view.values(), groups(view, names)
+    names = [name for group in grouped for name in group]
+    label = f"Levenberg-Marquardt, softness {stage.softness:g}, cells of {stage.cell * view.step} px"
+    residual = view.residual({}, stage.softness, stage.cell)
+    loss, damping = float(robust_loss(residual)), 1e-3
+    if not names or (loss < _NEGLIGIBLE and set(names) <= problem.uncertainty.keys()):
+        return loss
+    problem.record(label, loss)
+    problem.stopped = f"it reached the limit of {stage.iterations} iterations"
+    low, high = _bounds(view, values, names)
+    for _ in range(stage.iterations):
+        root_weight = (1 + residual.square().sum(-3, keepdim=True) / OUTLIER**2).rsqrt()
+        linear = linearise(view, grouped, values, residual, root_weight, stage.softness, stage.cell)
+        here, before = as_vector(values, names), loss
+        for _ in range(3):
+            change = _damped_step(linear, damping, here <= low, here >= high)
+            for stretch in (1.0, 2.0, 4.0):  # a secant across a hard edge overrates the curvature
+                trial = as_values((here + stretch * change).clamp(low, high), values, names)
+                trial_residual = view.residual(trial, stage.softness, stage.cell)
+                trial_loss = float(robust_loss(trial_residual))
+                if not trial_loss < loss:
+                    break
+                values, residual, loss = values | trial, trial_residual, trial_loss
+            damping = max(damping / 5, 1e-5) if loss < before else max(damping * 10, 0.05)
+            if loss < before:
+                break
+        problem.record(label, loss)
+        if before - loss <= stage.enough * before + _NEGLIGIBLE or loss < _NEGLIGIBLE:
+            problem.stopped = "converged: another step would not lower the error"
+            break
+    view.commit({name: values[name] for name in names})
+    problem.uncertainty |= as_values(_standard_errors(linear, residual), values, names)
+    return loss
+
+
+def _bounds(view: View, values: Values, names: Sequence[str]) -> tuple[Tensor, Tensor]:
+    """Each parameter's range, widened to hold its present value."""
+    low, high = {}, {}
+    for name in names:
+        param = view.problem.params[name]
+        lowest, highest = param.bounds()
+        slack = torch.inf if param.periodic else 0
+        low[name], high[name] = values[name].minimum(lowest - slack), values[name].maximum(highest + slack)
+    return as_vector(low, names), as_vector(high, names)
+
+
+def _damped_step(linear: Linearisation, damping: float, at_low: Tensor, at_high: Tensor) -> Tensor:
+    curvature = linear.normal.diagonal()
+    damped = linear.normal + damping * curvature.clamp_min(0.05 * curvature.max() + 1e-12).diag()
+    inverse = linear.steps.T @ torch.linalg.solve(
+        damped, torch.cat([linear.steps, linear.gradients.sum(0)[:, None]], 1)
+    )
+    change = -inverse[:, -1]
+    # A value that presses against its bound stays there, and the others move without it.
+    held = (at_low & (change < 0)) | (at_high & (change > 0))
+    return change - inverse[:, :-1][:, held] @ torch.linalg.solve(inverse[:, :-1][held][:, held], change[held])
+
+
+def _standard_errors(linear: Linearisation, residual: Tensor) -> Tensor:
+    """The larger of the textbook estimate and the one from how much the frames disagree with each other."""
+    ridge = 1e-9 * linear.normal.diagonal().max() + 1e-18
+    response = torch.linalg.solve(linear.normal + ridge * torch.eye(len(linear.normal)), linear.steps)
+    textbook = (linear.steps * response).sum(0) * max(float(residual.square().mean()), _NEGLIGIBLE)
+    return textbook.maximum((linear.gradients @ response).square().sum(0)).sqrt()
+
+
+def prefer(view: View, simpler: Values, cell: int, allowance: float) -> bool:
+    """Adopt simpler values if they raise the loss by no more than a share of it."""
+    present, proposed = (float(robust_loss(view.residual(changes, cell=cell))) for changes in ({}, simpler))
+    if proposed > present * (1 + allowance) + _NEGLIGIBLE:
+        return False
+    view.commit(simpler)
+    for name in simpler:
+        view.problem.uncertainty.pop(name, None)
+    return True

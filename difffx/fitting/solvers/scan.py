@@ -1,0 +1,99 @@
+"""The best value of an animated parameter in each frame, over its whole range, and how well the frame pins it."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor
+
+from difffx.fitting.outcome import Estimates
+from difffx.fitting.problem import Problem, View
+from difffx.fitting.smoothing import blurred
+
+_FRAME_PIXELS = 2**18
+_GRID = 33  # values across the range: an edge thinner than their spacing needs a present value near it
+# A value fits as well as the best while its error is within this share of the best's, plus what rounding to 8 bits
+# can add where it pushes many pixels the same way.
+_EQUAL_SHARE, _EQUAL_SHARE_IF_LOSSY = 0.01, 0.06
+_ROUNDING = 0.25 * (0.5 / 255) ** 2
+_DETERMINED_SHARE = 0.01
+_FAINTEST = 0.5  # the share of a speck's contrast that compression may leave
+
+
+def scan(problem: Problem, halvings: int = 6) -> None:
+    """Set every animated value in every frame to its global optimum, with all else held. Long clips are thinned."""
+    for name in problem.animated:
+        _estimate(problem, name, problem.chunks(min(_FRAME_PIXELS, 2**22 / len(problem.times))), halvings, lossy=False)
+
+
+def final_scan(problem: Problem, *, lossy: bool) -> dict[str, Estimates]:
+    """`scan` as precisely as the frames allow, with what each of them says.
+
+    Compression smears and fades small specks until erasing them is the lesser error, so a `lossy` clip is looked at
+    again through a blur, with each frame's contrast free to fall.
+    """
+    if lossy:
+        views, halvings = (min(_FRAME_PIXELS, 2**23 / len(problem.times)), 2**22), 5
+    else:  # each view samples the textures again for every value tried, so where no frames are stored, few are best
+        views, halvings = (_FRAME_PIXELS, 2**24), 8
+    return {name: _estimate(problem, name, problem.chunks(*views), halvings, lossy) for name in problem.animated}
+
+
+def _estimate(problem: Problem, name: str, views: Iterable[View], halvings: int, lossy: bool) -> Estimates:
+    param = problem.params[name]
+    found = [_scan(view, name, halvings, lossy) for view in views]
+    best, low, high = (torch.cat(column) for column in zip(*found))
+    determined = high - low < _DETERMINED_SHARE * (2 if lossy else 1) * param.span
+    # Where only one side is bounded, a little past that bound is where an artist would have put the value.
+    margin = 0.05 * param.span
+    best = torch.where(high - low < param.span / (_GRID - 1), (low + high) / 2, best)
+    best = torch.where((low <= param.low) & (high < param.high), (high - margin).maximum(low), best)
+    best = torch.where((low > param.low) & (high >= param.high), (low + margin).minimum(high), best)
+    problem.values[name] = best
+    problem.record(f"scan of {name}", float(problem.view(problem.spread(8), 2**17).error()))
+    return Estimates(best.tolist(), low.tolist(), high.tolist(), determined.tolist())
+
+
+def _scan(view: View, name: str, halvings: int, lossy: bool) -> Tensor:
+    """`(3, T)`: the best values, and the lowest and highest that fit as well."""
+    param, present = view.problem.params[name], view.problem.values[name]
+    bounds, spacing = (param.low, param.high), param.span / (_GRID - 1)
+    grid = torch.linspace(*bounds, _GRID)[:, None].expand(-1, len(view.positions))
+    around = torch.stack([present.roll(1), present, present.roll(-1), (present.roll(1) + present.roll(-1)) / 2])
+    tried = torch.cat([grid, around[:, view.positions]])
+    sharp = _bisect(lambda row: view.error({name: row}, per_frame=True), tried, spacing, halvings, bounds, _EQUAL_SHARE)
+    if not lossy:
+        return sharp
+
+    behind = view.background()
+    seen = blurred(view.target if behind is None else view.target - behind).flatten(1)
+
+    def blurred_error(row: Tensor) -> Tensor:
+        drawn = seen + blurred(view.residual({name: row})).flatten(1)
+        strength = ((drawn * seen).sum(1) / drawn.square().sum(1).clamp_min(1e-12)).clamp(_FAINTEST, 1)
+        return (drawn * strength[:, None] - seen).square_().mean(1)
+
+    nearby = (sharp[0] + spacing / 4 * torch.arange(-4, 5)[:, None]).clamp(*bounds)
+    again = _bisect(blurred_error, nearby, spacing / 4, 3, bounds, _EQUAL_SHARE_IF_LOSSY)
+    return torch.where((sharp[1] > param.low) & (sharp[2] < param.high), again, sharp)
+
+
+def _bisect(
+    error: Callable[[Tensor], Tensor],
+    tried: Tensor,
+    spacing: float,
+    halvings: int,
+    bounds: tuple[float, float],
+    share: float,
+) -> Tensor:
+    """From a grid of values for each frame, close in on the best one and on both ends of those that fit as well."""
+    errors = torch.stack([error(row).cpu() for row in tried])
+    while True:
+        least, best = errors.min(0)
+        equal = errors <= least * (1 + share) + _ROUNDING
+        low, high = torch.where(equal, tried, torch.inf).amin(0), torch.where(equal, tried, -torch.inf).amax(0)
+        best = tried.gather(0, best[None])[0]
+        if halvings == 0:
+            return torch.stack([best, low, high])
+        spacing, halvings = spacing / 2, halvings - 1
+        more = torch.stack([best - spacing, best + spacing, low - spacing, high + spacing]).clamp(*bounds)
+        tried, errors = torch.cat([tried, more]), torch.cat([errors, torch.stack([error(row).cpu() for row in more])])

@@ -1,0 +1,1 @@
+"""What effects are written in. Nothing here knows of images."""

@@ -1,0 +1,1 @@
+"""Clips, images, videos and mesh files."""

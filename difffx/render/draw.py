@@ -1,0 +1,205 @@
+"""A scene as frames, or as their loss against a target."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from difffx.compiler.evaluate import ahead_of_time
+from difffx.compiler.loss import Pointwise, traced_loss
+from difffx.compiler.program import Program
+from difffx.errors import InputError
+from difffx.language.stages import Source
+from difffx.render import edges, portable, tiers
+from difffx.render.job import Feed, Job, Surface
+from difffx.render.pipeline import (
+    BACKGROUND_COLOUR,
+    BACKGROUND_PICTURE,
+    TARGET,
+    WEIGHT,
+    Recipe,
+    Scoring,
+    StillPass,
+    pipeline,
+    scoring_pass,
+    vertex_pass,
+)
+from difffx.render.shading import SCREEN
+from difffx.scene.colour import as_background, blended, over
+from difffx.scene.options import Options
+from difffx.scene.sampler import Sampling
+from difffx.scene.stage import Scene, broadcast
+
+Background = Tensor | Sequence[float] | None
+
+_MESH_SIZE = (256, 256)
+_WHITE = (1.0, 1.0, 1.0)
+
+
+class Goal(NamedTuple):
+    """`target` is RGB over the `background`, or premultiplied RGBA without one. `weight` scales each pixel's `loss`."""
+
+    loss: Pointwise
+    target: Tensor
+    background: Background = None
+    weight: Tensor | None = None
+    per_frame: bool = False
+
+
+def draw(scene: Scene, options: Options, background: Background = None) -> Tensor:
+    """Premultiplied `(..., 4, H, W)`, or what `over` makes of that and a `background`."""
+    scene = _with_softness(scene, options)
+    return _shown(_layered(scene, options, options.size or _own_size(scene)), options, background).to(scene.dtype)
+
+
+def mean_loss(scene: Scene, options: Options, goal: Goal) -> Tensor:
+    """Without storing the frames, where it can."""
+    images = _compared_images(scene, options, goal)
+    scene, (channels, *size) = _with_softness(scene, options), goal.target.shape[-3:]
+    for source, image in images.items():
+        scene = scene._replace(batch=broadcast(scene.batch, source.name, image.shape[:-3]))
+    loss = None if torch.compiler.is_compiling() else traced_loss(goal.loss)
+    is_pointwise = options.supersample == 1 and not options.linear
+    over_white = scene.material.kind.state.blend == "multiplied" and goal.background is None
+    job, language = _job(scene, options, (size[0], size[1]))
+    if loss is None or not is_pointwise or over_white or not isinstance(job.pixel, Program):
+        drawn = _shown(_frames(job, language), options, goal.background)
+        drawn = over(drawn, None, linear=options.linear) if goal.background is None else drawn
+        errors = goal.loss(drawn, images[TARGET])
+        errors = errors if goal.weight is None else errors * images[WEIGHT]
+        return errors.mean((-3, -2, -1)) if goal.per_frame else errors.mean()
+
+    feed = job.feed
+    for source, image in images.items():
+        feed.tensors[source] = (
+            feed.flattened(image[..., 0, 0], 1) if source == BACKGROUND_COLOUR else feed.flattened(image, 3)
+        )
+    feed.tensors |= {source: feed.like.new_full((1, 1), value) for source, value in loss.constants.items()}
+    background = next((source for source in images if source not in (TARGET, WEIGHT)), None)
+    code = scoring_pass(job.pixel, Scoring(loss.program, background, goal.weight is not None))
+    job = job._replace(pixel=code, total="frames" if goal.per_frame else "all")
+    total = tiers.run(job, language)
+    if job.surface and options.edge_softness > 0:
+        total = total + edges.change_of_total(job, job.surface, language)
+    errors = total / (channels * math.prod(size))
+    return errors.view(scene.batch) if goal.per_frame else errors / job.frames
+
+
+def moved_vertices(scene: Scene, options: Options, output: str, chosen: Tensor | None = None) -> list[Tensor]:
+    """The channels of one output of the vertex stage, which broadcast to `(..., V)`, or over the `chosen` vertices."""
+    recipe = _recipe(scene, options, None)
+    feed = Feed(scene, options, recipe, options.size or _MESH_SIZE)
+    return portable.run_vertices(vertex_pass(recipe, (output,)), feed, chosen)[output]
+
+
+def _layered(scene: Scene, options: Options, size: Sequence[int]) -> Tensor:
+    return _frames(*_job(scene, options, (size[0], size[1])))
+
+
+def _frames(job: Job, language: str | None) -> Tensor:
+    """Colour, and one opacity or three."""
+    image, options = tiers.run(job, language), job.feed.options
+    if job.surface is not None and options.edge_softness > 0:
+        image = edges.soften(image, job, job.surface, language)
+    if options.supersample > 1:
+        image = F.avg_pool2d(image, options.supersample)
+    return image.view(*job.feed.scene.batch, *image.shape[1:])
+
+
+def _shown(layered: Tensor, options: Options, background: Background) -> Tensor:
+    if background is not None:
+        return blended(layered, background, linear=options.linear)
+    if layered.shape[-3] == 4:
+        return layered
+    # One alpha cannot hold what a multiplied effect does to each channel, so it is shown over white.
+    return F.pad(blended(layered, _WHITE, linear=False), (0, 0, 0, 0, 0, 1), value=1.0)
+
+
+def _job(scene: Scene, options: Options, size: tuple[int, int]) -> tuple[Job, str | None]:
+    size, frames = (size[0] * options.supersample, size[1] * options.supersample), math.prod(scene.batch)
+    language, stage = tiers.choose(options.backend, frames * math.prod(size), scene.time), scene.stage
+    fills_frame = stage.mesh is None and not stage.thinning and _is_plainly(stage.rect, [0, 0, 1, 1])
+    # A kernel tests the border for free, and would have to be compiled again without it.
+    border = "soft" if options.edge_softness > 0 else None if fills_frame and not language else "hard"
+    recipe = _recipe(scene, options, None if stage.mesh else border)
+    passes, feed = ahead_of_time(pipeline, recipe), Feed(scene, options, recipe, size)
+    for still in passes.stills:
+        feed.tensors[still.image] = _still_image(still, feed, fills_frame, language)
+    if stage.mesh is None or passes.vertex is None or passes.fragment is None:
+        return Job(passes.pixel, feed, frames), language
+    count = stage.mesh.uv.shape[0]
+    for name, channels in portable.run_vertices(passes.vertex, feed).items():
+        table = torch.stack(torch.broadcast_tensors(*channels), -1)
+        feed.tensors[Source("corner", name)] = feed.flattened(table.expand(*table.shape[:-2], count, -1), 2)
+    screen = feed.tensors[SCREEN] = feed.tensors[SCREEN].expand(frames, -1, -1)
+    cull = scene.material.kind.state.cull
+    surface = Surface(passes.fragment, passes.layering, screen, stage.mesh.faces, *stage.clip_planes, cull)
+    return Job(passes.pixel, feed, frames, surface), language
+
+
+def _recipe(scene: Scene, options: Options, border: str | None) -> Recipe:
+    kind = scene.material.kind
+    samplings = [
+        Sampling.of(name, _constant(placed.image.shape[-3]), kind.declared_textures[name], options)
+        for name, placed in scene.material.textures.items()
+    ]
+    relaxed = True if options.relaxed else False  # noqa: SIM210 (a branch makes `torch.compile` settle it)
+    on_mesh = scene.stage.mesh is not None
+    return Recipe(kind, tuple(samplings), relaxed, relaxed and options.straight_through, on_mesh, border)  # type: ignore[arg-type]
+
+
+def _constant(channels: int) -> int:
+    """Even where `torch.compile` has made a shape symbolic."""
+    return 4 if channels == 4 else 3 if channels == 3 else 1
+
+
+def _still_image(still: StillPass, feed: Feed, fills_frame: bool, language: str | None) -> Tensor:
+    placed = feed.scene.material.textures[still.sampling.name]
+    texel_for_pixel = (
+        fills_frame and still.is_own and placed.image.shape[-2:] == feed.size and not still.sampling.mipmaps
+    )
+    if texel_for_pixel and _is_plainly(placed.tiling, [1, 1]) and _is_plainly(placed.offset, [0, 0]):
+        return feed.flattened(feed.get(Source("texture", still.sampling.name)).view(placed.image.shape), 3)
+    uniforms = [feed.get(source) for source in still.code.reads if source.group not in ("texture", "place")]
+    return tiers.run(Job(still.code, feed, max([uniform.shape[0] for uniform in uniforms])), language)
+
+
+def _own_size(scene: Scene) -> tuple[int, int]:
+    """The main texture's, unless that is a single colour and another is not."""
+    sizes = [(placed.image.shape[-2], placed.image.shape[-1]) for placed in scene.material.textures.values()]
+    return _MESH_SIZE if scene.stage.mesh else next(iter([size for size in sizes if size != (1, 1)]), (1, 1))
+
+
+def _with_softness(scene: Scene, options: Options) -> Scene:
+    shape = options.softness.shape if isinstance(options.softness, Tensor) else ()
+    return scene._replace(batch=broadcast(scene.batch, "softness", shape)) if shape else scene
+
+
+def _compared_images(scene: Scene, options: Options, goal: Goal) -> dict[Source, Tensor]:
+    target, channels = goal.target, 4 if goal.background is None else 3
+    if target.shape[-3:-2] != (channels,) or not target.is_floating_point():
+        raise InputError(
+            f"target must be float, of shape (..., {channels}, H, W) {'without' if channels == 4 else 'with'} "
+            f"a background, not {target.dtype} {tuple(target.shape)}"
+        )
+    images, widths = {TARGET: target.to(scene.time)}, {TARGET: channels, BACKGROUND_PICTURE: 3, WEIGHT: 1}
+    if goal.background is not None:
+        behind = as_background(goal.background, scene.time)
+        images[BACKGROUND_COLOUR if behind.shape[-2:] == (1, 1) else BACKGROUND_PICTURE] = behind
+    if goal.weight is not None:
+        images[WEIGHT] = goal.weight.to(scene.time)
+    for source, image in images.items():
+        expected = (widths.get(source), *(options.size or target.shape[-2:]))
+        if source in widths and image.shape[-3:] != expected:
+            raise InputError(f"{source.name} must have shape (..., {str(expected)[1:]}, not {tuple(image.shape)}")
+    return images
+
+
+def _is_plainly(value: Tensor, constant: list[float]) -> bool:
+    """Whether it is this constant, where that can be known without waiting for a device or losing a gradient."""
+    if not tiers.is_eager() or not value.is_cpu or (value.requires_grad and torch.is_grad_enabled()):
+        return False
+    return value.numel() == len(constant) and value.flatten().tolist() == constant

@@ -1,0 +1,1 @@
+"""What is drawn and where: meshes, cameras, samplers and colour."""

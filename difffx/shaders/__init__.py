@@ -1,0 +1,1 @@
+"""Programs as shader text."""

@@ -1,1 +1,0 @@
-"""Layer 5: Unity assets, in and out."""
