@@ -64,10 +64,12 @@ class Reader(nn.Module):
             self.layers.extend([nn.Conv2d(inputs, outputs, 3, 2, 1), nn.GroupNorm(1, outputs), nn.GELU()])
         features = 32 * math.prod(math.ceil(side / 8) for side in dataset.size)
         self.layers.extend([nn.Flatten(), nn.Linear(features, 64), nn.GELU(), nn.Linear(64, sum(self.widths))])
+        # In float32 an output's last bit depends on the batch size, and an edge-on triangle's gradient magnifies that.
+        self.double()
 
     def forward(self, frames: Tensor) -> dict[str, Tensor]:
-        outputs = self.layers(frames.flatten(1, 2)).split(self.widths, 1)
-        return {name: _in_range(output, param) for (name, param), output in zip(self.params.items(), outputs)}
+        outputs = self.layers(frames.flatten(1, 2).double()).split(self.widths, 1)
+        return {name: _in_range(output, param).float() for (name, param), output in zip(self.params.items(), outputs)}
 
 
 def _in_range(output: Tensor, param: difffx.Param) -> Tensor:

@@ -24,12 +24,12 @@ BLENDS = {
     "multiplied": ("DST_COLOR", "ZERO"),
 }
 SINK_VERTEX = """
-uniform mat4 object_to_clip, object_to_world; uniform sampler2D heights; uniform float time;
+uniform mat4 object_to_clip, object_to_world; uniform sampler2D heights; uniform float time, swell;
 in vec3 vertex_position, vertex_normal; in vec2 vertex_uv; in vec4 vertex_colour;
 out vec3 world, normal; out vec2 uv, lifted; out vec4 painted;
 void main() {
     lifted = textureLod(heights, vertex_position.xy * 3.0 + time / 10.0, 0.0).xy;
-    vec4 moved = vec4(vertex_position + vertex_normal * lifted.x * 0.08, 1.0);
+    vec4 moved = vec4(vertex_position + vertex_normal * lifted.x * swell, 1.0);
     uv = vertex_uv.yx; painted = vertex_colour; world = vec3(object_to_world * moved);
     normal = normalize(transpose(inverse(mat3(object_to_world))) * (vertex_normal + vec3(lifted, 0.0)));
     gl_Position = object_to_clip * moved;
@@ -124,11 +124,12 @@ def test_varyings_vertex_textures_and_blending(gl, blend, backend):
     images = KitchenSink.images()
     textures = {"heights": [images["heights"], "mirror"], "cells": [images["cells"], "clamp", "NEAREST"]}
     fragment = SINK_FRAGMENT.replace("MULTIPLIED", str(blend == "multiplied").lower())
-    in_order = blend in (True, "premultiplied")  # OpenGL does not sort, so those show only their front faces
+    in_order = blend in (True, "premultiplied")  # OpenGL does not sort, so those show a convex shape's front faces
+    values = POSE | {"swell": 0.01 if in_order else 0.08}
     drawn = scene(SINK_VERTEX, fragment, coloured_sphere(), textures | {"base": [images["main"]]}, blend=BLENDS[blend])
     kind = type("Blended", (KitchenSink,), {"state": State(blend, "back" if in_order else "off")})
-    effect = kind(textures=images, mesh=coloured_sphere(), **POSE)
-    assert share_wrong(effect, gl.draw_glsl(drawn._replace(cull=in_order), TIMES, **POSE), backend) <= MESH_TOLERANCE
+    effect = kind(textures=images, mesh=coloured_sphere(), **values)
+    assert share_wrong(effect, gl.draw_glsl(drawn._replace(cull=in_order), TIMES, **values), backend) <= MESH_TOLERANCE
 
 
 @pytest.mark.parametrize(

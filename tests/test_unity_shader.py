@@ -182,7 +182,8 @@ def test_shield(tmp_path):
 def test_all_that_a_shader_can_see_with_curves_of_vectors(tmp_path, blend):
     kind = type("Blended", (KitchenSink,), {"state": State(blend, "off" if not blend else "back", not blend)})
     moving = {"tint": (Curve([0, 2], [0.2, 1]), 0.5, 0.9), "cells_offset": Curve([0, 2], [[0, 0.4], [0.1, -0.3]])}
-    effect = kind(textures=KitchenSink.images(), mesh=coloured_sphere(), scale=(8, 7, 8), **moving)
+    swell = 0.01 if blend else 0.08  # an engine does not sort triangles, so a blended shape must stay convex
+    effect = kind(textures=KitchenSink.images(), mesh=coloured_sphere(), scale=(8, 7, 8), swell=swell, **moving)
     assert share_wrong(effect, tmp_path, "gamma") <= MESH_TOLERANCE
 
 
@@ -206,8 +207,8 @@ def test_shaders_read_as_their_definitions_do(tmp_path):
     assert "float jitter = _K2 * sin(_EffectTime * _K1 * x * z + _B1);" in body(Web(), tmp_path, "Move")
     assert body(Dissolve(), tmp_path)[-3:] == [
         "float3 rgb = saturate(c.rgb * (1.0 - edge.a) + edge.rgb);",
-        "float value_5 = max(_Feather, 0.0);",
-        "return float4(rgb, c.a * Ramp(0.0, value_5, depth));",
+        "float value_1 = max(_Feather, 0.0);",
+        "return float4(rgb, c.a * Ramp(0.0, value_1, depth));",
     ]
 
 

@@ -167,15 +167,15 @@ def _draw(folder, times, size, space, scene):
         values[f"{name}_TexelSize"] = _upload(context, linked(folder, slot["m_Texture"]), unit, space)
         values |= {name: unit, f"{name}_ST": numbers(slot["m_Scale"]) + numbers(slot["m_Offset"])}
     if scene is None:
-        corners, matrix = QUAD, np.diag([2, 2, 0, 1])
+        corners, matrix, world, camera = QUAD, np.diag([2, 2, 0, 1]), np.eye(4), [0, 0, -1]
     else:
         native = list(folder.glob("*.asset"))
         corners = native_corners(*objects(*native)) if native else obj_corners(*folder.glob("*.obj"))
         scene = {name: np.array(value) for name, value in scene.items()}
         matrix, world = object_to_clip(scene, size[1] / size[0]), object_to_world(scene)
-        values |= {f"_World{index}": row.tolist() for index, row in enumerate(world)}
-        values |= {f"_Normal{index}": row.tolist() for index, row in enumerate(np.linalg.inv(world[:3, :3]).T)}
-        values["_WorldSpaceCameraPos"] = scene["camera_position"].tolist()
+        camera = scene["camera_position"].tolist()
+    values |= {f"_World{index}": row.tolist() for index, row in enumerate(world[:3])} | {"_WorldSpaceCameraPos": camera}
+    values |= {f"_Normal{index}": row.tolist() for index, row in enumerate(np.linalg.inv(world[:3, :3]).T)}
     values |= {f"_Row{index}": row.tolist() for index, row in enumerate(matrix)}
     columns = dict(zip(("position", "normal", "uv", "colour"), np.split(np.array(corners, "f4"), [3, 6, 8], 1)))
     buffers = [

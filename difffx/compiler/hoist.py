@@ -35,7 +35,8 @@ def hoist(fragment: Program, kind: type[Definition], mipmapped: Collection[str])
 
     tracer = Tracer(keeps_vectors=True)
     whole, tracing = tracer.replay(fragment), Tracing(kind, tracer, {})
-    stills, images = {}, {}
+    stills: dict[Source, Still] = {}
+    images = {}
     for index in hoisted:
         step, image = fragment.steps[index], Source("image", f"still{len(stills)}")
         is_own = whole[index] is tracer.gather(tracing.own_sample(step.detail))

@@ -69,7 +69,8 @@ def relax(program: Program, straight_through: bool) -> Program:
     def blended(index: int) -> Value:
         changes = {jump: far - results[index] for jump, far in beyond[index].items()}
         finite = {jump: torch.where(abs(change) < math.inf, change, 0.0) for jump, change in changes.items()}
-        return sum((shares[jump] * change for jump, change in finite.items()), results[index])
+        added = [shares[jump] * change for jump, change in finite.items()]
+        return fast.shifted(results[index], sum(added)) if added else results[index]
 
     return tracer.program({name: blended(index) for name, index in program.outputs.items()})
 

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from difffx.compiler.operations import MARKED
 from difffx.compiler.program import Program
@@ -15,6 +15,8 @@ from difffx.language.stages import ATTRIBUTES, VARYINGS, Context, Definition, So
 from difffx.language.vec import Value, Vec, channels_of
 
 _MACHINERY = ("torch.", "difffx.language.", "difffx.compiler.")
+
+T = TypeVar("T")
 
 
 class Shader(NamedTuple):
@@ -36,7 +38,11 @@ class Shader(NamedTuple):
         return {name for program in self.programs for name in program.textures}
 
 
-@functools.lru_cache(maxsize=256)
+def once_for_each_kind(function: Callable[[type[Definition]], T]) -> Callable[[type[Definition]], T]:
+    return functools.lru_cache(maxsize=256)(function)
+
+
+@once_for_each_kind
 def shader_of(kind: type[Definition]) -> Shader:
     """Raises `Untraceable` for an effect that can only be run as Python."""
     if kind.stored_shader is not None:
@@ -46,7 +52,7 @@ def shader_of(kind: type[Definition]) -> Shader:
     return Shader(vertex, _traced(tracing, lambda context: run_fragment(context, _Marking(tracing.tracer))))
 
 
-@functools.lru_cache(maxsize=256)
+@once_for_each_kind
 def shader_if_any(kind: type[Definition]) -> Shader | None:
     try:
         return shader_of(kind)

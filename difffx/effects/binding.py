@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from difffx.compiler.evaluate import ahead_of_time
-from difffx.compiler.shader import shader_if_any
+from difffx.compiler.shader import Definition, once_for_each_kind, shader_if_any
 from difffx.effects.names import qualified
 from difffx.errors import InputError
 from difffx.language.curve import Curve
@@ -69,10 +68,10 @@ def sort_keywords(
     if camera is not None:
         for name, value in zip(CAMERA, (camera.position, camera.rotation, camera.fov)):
             values[kind.names[Source("stage", name)]] = value
-    textures = {name: checked_texture(kind, name, image) for name, image in textures.items() if image is not None}
+    images = {name: checked_texture(kind, name, image) for name, image in textures.items() if image is not None}
     changes = {name: value for name, value in keywords.items() if name in OPTION_NAMES}
     options = Options(**{name: getattr(options, name) for name in OPTION_NAMES} | changes) if changes else options
-    return Given(values, textures, mesh, camera and (camera.near, camera.far)), options
+    return Given(values, images, mesh, camera and (camera.near, camera.far)), options
 
 
 def is_texture(kind: type[Effect], name: str) -> bool:
@@ -115,13 +114,13 @@ def all_textures(kind: type[Effect], given: Given, others: Sequence[Any] = ()) -
 def as_given(name: str, param: Param, value: Any, like: Tensor, time: Tensor | None = None) -> Tensor:
     """`(..., *shape)`. A curve is played at `time`, and plain numbers take after `like`."""
     if isinstance(value, nn.Module):
-        is_vector = isinstance(value, Curve) and param.shape
-        if is_vector and value.batch_shape[-1:] != param.shape:
+        if isinstance(value, Curve) and param.shape and value.batch_shape[-1:] != param.shape:
             count = param.shape[0]
             raise InputError(
                 f"{name} has {count} components, so it takes a Curve with values ({count}, K), or {count} Curves"
             )
-        value = value(time[..., None] if is_vector else time)  # type: ignore[index]
+        assert time is not None
+        value = value(time[..., None] if isinstance(value, Curve) and param.shape else time)
     elif isinstance(value, tuple | list) and any([isinstance(part, nn.Module) for part in value]):
         parts = [as_given(name, _SCALAR, part, like, time) for part in value]
         value = stacked([part.to(device_among(parts)) for part in parts])
@@ -182,8 +181,8 @@ def default_mesh(kind: type[Effect]) -> Mesh | None:
     return _SPHERE if kind.moves_vertices() or _reads_a_mesh(kind) else None
 
 
-@functools.lru_cache(maxsize=256)
-def _reads_a_mesh(kind: type[Effect]) -> bool:
+@once_for_each_kind
+def _reads_a_mesh(kind: type[Definition]) -> bool:
     shader = shader_if_any(kind)
     return shader is not None and not _NEED_A_MESH.isdisjoint(shader.reads)
 

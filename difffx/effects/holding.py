@@ -1,6 +1,6 @@
 """The module that holds an effect's values and textures: which are trained, whose they are, and their checkpoints."""
 
-import builtins
+import dataclasses
 from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
@@ -58,9 +58,8 @@ class Holding(Holder):
         textures = all_textures(kind, given)
         device = textures["main"].device if device.type == "cpu" else device
         images = {self.slots[Source("texture", name)]: image for name, image in textures.items()}
-        for slot, tensor in (
-            images | {slot: mesh and getattr(mesh, part) for slot, part in _MESH_SLOTS.items()}
-        ).items():
+        parts = {slot: getattr(mesh, part, None) for slot, part in _MESH_SLOTS.items()}
+        for slot, tensor in (images | parts).items():
             live = is_live(tensor)
             self.hold(slot, tensor if live or tensor is None else tensor.to(device), trained=live)
         for name, param in self.declared.items():
@@ -169,7 +168,7 @@ class Holding(Holder):
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
         if state.pop(prefix + _FOUND_MIPMAPS, None) is not None:
-            self.options = Options(**vars(self.options) | {"mipmaps": True})
+            self.options = dataclasses.replace(self.options, mipmaps=True)
         self._upgrade(state, prefix)
         stored, like = entries(state, prefix), self.textures()["main"]
         present = {key.partition(".")[0] for key in stored}
@@ -197,7 +196,7 @@ class Holding(Holder):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if isinstance(self.options, dict):  # pickled by 0.1.0
-            self.given_options, self.options = builtins.set(self.options), Options(**self.options)
+            self.given_options, self.options = frozenset(self.options), Options(**self.options)
             self._retired, self._buffers["mesh_colours"] = {}, None
             for source, slot in self.slots.items():
                 if not hasattr(self, slot):

@@ -40,7 +40,7 @@ def namespace(own: Mapping[str, Param], textures: Mapping[str, Texture], is_take
     for name in (*own, *textures):
         if not _PLAIN_NAME.fullmatch(name):
             raise InputError(f"a parameter or a texture cannot be called {name!r}: use letters, digits and _")
-    placing = [Source(group, name) for name in textures for group in ("tiling", "offset")]  # type: ignore[arg-type]
+    placing = [Source(group, name) for name in textures for group in ("tiling", "offset")]
     shared = [*placing, *(Source("stage", name) for name in STAGE_PARAMS)]
     names = {s: qualified(s) if usual_name(s) in {*own, *textures} else usual_name(s) for s in shared}
     names |= {Source("value", name): name for name in own}

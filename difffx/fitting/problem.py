@@ -20,7 +20,7 @@ from difffx.language.vec import Value
 from difffx.media.clip import Clip
 from difffx.render.draw import Goal, draw, mean_loss
 from difffx.scene.colour import over, premultiply
-from difffx.scene.options import Options
+from difffx.scene.options import Backend, Options
 from difffx.scene.stage import Scene, Thinning
 
 Values = dict[str, Tensor]
@@ -79,7 +79,9 @@ class Problem:
         for name, value in self.effect.values().items():
             if name in self.free and (isinstance(value, Curve) or self.params[name].animated):
                 self.animated.append(name)
-                value = value(self.times.to(self.device)) if isinstance(value, Curve) else value.expand(len(self.times))
+                value = (
+                    value.expand(len(self.times)) if isinstance(value, Tensor) else value(self.times.to(self.device))
+                )
             if isinstance(value, Tensor):
                 self.values[name] = value.detach().float().cpu().clone()
 
@@ -188,7 +190,7 @@ class View:
     def options(self, softness: float = 0.0, straight_through: bool = False) -> Options:
         options = self.problem.effect.options
         # A fit draws hundreds of times, so a kernel pays for itself on far smaller frames than one call would.
-        usual = "fused" if self.problem.frames.numel() > 2**17 else "portable"
+        usual: Backend = "fused" if self.problem.frames.numel() > 2**17 else "portable"
         backend = usual if options.backend == "auto" else options.backend
         return replace(
             options,
@@ -197,7 +199,7 @@ class View:
             straight_through=straight_through,
             edge_softness=0,
             backend=backend,
-        )  # type: ignore[arg-type]
+        )
 
     def background(self, changes: Mapping[str, Tensor] = {}) -> Tensor | None:
         if self.problem.has_alpha or self.picture is not None:

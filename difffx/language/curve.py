@@ -71,7 +71,7 @@ class Curve(Holder):
         columns |= {"in_slopes": incoming.nan_to_num(0, 0, 0), "out_slopes": outgoing.nan_to_num(0, 0, 0)}
         for name in _COLUMNS:
             column, own = columns.get(name), given.get(name)
-            if is_live(own) and not isinstance(own, Tensor) and len(leaves(own)) == len(own):
+            if isinstance(own, Sequence) and is_live(own) and len(leaves(own)) == len(own):
                 self.hold(name, Components([as_part(part, columns[name]) for part in own]), trained=True)
             elif is_live(own):
                 self.hold(name, own if isinstance(own, Tensor) else column, trained=True)
@@ -145,10 +145,9 @@ class Curve(Holder):
         return column() if isinstance(column, Components) else column
 
     def _constrained(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        columns = [self._column(name) for name in _TRAINED]
-        times, values, in_slopes, out_slopes = [column if column is None else column.to(device) for column in columns]
-        times = _unfolded(times)
-        in_slopes, out_slopes = _slopes(times, values, in_slopes, out_slopes)
+        columns = {name: column.to(device) for name in _TRAINED if (column := self._column(name)) is not None}
+        times, values = _unfolded(columns["times"]), columns["values"]
+        in_slopes, out_slopes = _slopes(times, values, columns.get("in_slopes"), columns.get("out_slopes"))
         if self.monotone is None or times.shape[-1] == 1:
             return times, values, in_slopes, out_slopes
         sign = 1 if self.monotone == "increasing" else -1

@@ -104,13 +104,21 @@ class Soft:
             # Less the tail of the next jump, so that the share is 0 half-way, where the far side changes.
             share = self._sigmoid(-distance) - self._sigmoid(distance - 1)
             share = share * (0.5 / (0.5 - self._sigmoid(-torch.ones_like(x))))
-        return Jump(here, beyond, share - share.detach() if self.straight_through else share)
+        return Jump(here, beyond, share)
+
+    def shifted(self, here: Value, change: Value) -> Value:
+        """A value with what its jumps add to it."""
+        return here + (change - change.detach() if self.straight_through else change)
 
     def logistic(self, x: Value) -> Value:
         return torch.sigmoid(x)
 
     def _across(self, function: str, x: Value) -> Value:
-        return JUMPING[function](x) if self.exact else map_channels(lambda x: lerp(*self.jump(function, x)), x)
+        def scalar(x: Value) -> Value:
+            here, beyond, share = self.jump(function, x)
+            return self.shifted(here, share * (beyond - here))
+
+        return JUMPING[function](x) if self.exact else map_channels(scalar, x)
 
     def _below(self, holds: Callable[[Value, Value], Value], a: Value, b: Value) -> Value:
         def scalar(a: Value, b: Value) -> Value:

@@ -76,6 +76,7 @@ def _crossings(
         fragments = runner_for(language).rasterize(Surface(None, None, screen, faces, near, far, cull), size)  # type: ignore[arg-type]
     else:
         fragments = _fragments(triangles, size, near, far)
+    kinds: list[tuple[Silhouettes | Intersections, Tensor]]
     kinds = [find_silhouettes(triangles, screen, faces, size, near), find_intersections(triangles, fragments, size)]
     ramps = [_ramp_pixels(edges, size, reach) for edges, _ in kinds]
     touched = torch.cat([pixel for _, pixel, _ in ramps]).unique()

@@ -49,9 +49,11 @@ def soften(image: Tensor, job: Job, surface: Surface, language: str | None) -> T
 def change_of_total(job: Job, surface: Surface, language: str | None) -> Tensor:
     """What soft edges add to a job's total."""
     touched, hard, soft = _softened(job.feed, surface, language)
-    before, after = (
-        at_points(job.pixel, job.feed, touched, lambda _, c=colour: c.unbind(0))[0] for colour in (hard, soft)
-    )  # type: ignore[misc]
+
+    def total(colour: Tensor) -> Tensor:
+        return at_points(job.pixel, job.feed, touched, lambda _: colour.unbind(0))[0]
+
+    before, after = total(hard), total(soft)
     changes = add_to(hard.new_zeros(job.frames), touched // (job.size[0] * job.size[1]), after - before)
     return changes.sum() if job.total == "all" else changes
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from difffx.compiler.evaluate import Inputs
-from difffx.compiler.hoist import hoist
+from difffx.compiler.hoist import Still, hoist
 from difffx.compiler.loss import DRAWN, WANTED
 from difffx.compiler.lower import lower
 from difffx.compiler.program import Channel, Program
@@ -132,7 +132,8 @@ def scoring_pass(pixel: Program, scoring: Scoring) -> Program:
 
 
 def _flat_pipeline(recipe: Recipe, program: Program | None, layering: Layering) -> Pipeline:
-    samplings, stills = _by_name(recipe), {}
+    samplings = _by_name(recipe)
+    stills: dict[Source, Still] = {}
     if program:
         program, stills = hoist(program, recipe.kind, [name for name in samplings if samplings[name].mipmaps])
 

@@ -88,24 +88,25 @@ def _level_column(width: Value, index: Value, shrink: Value) -> Value:
     return (math.floor(start) if isinstance(start, float) else torch.floor(start)) + index
 
 
-def _at_level(texels: Texels, uv: Vec, index: Value) -> Vec:
-    shrink = 1 / torch.floor(torch.exp2(index) + 0.5)
-    size = at_least(torch.floor(texels.size * shrink), 1.0)
+def _at_level(texels: Texels, uv: Value, index: Value) -> Vec:
+    shrink: Value = 1 / torch.floor(torch.exp2(index) + 0.5)
+    shrunk: Value = texels.size * shrink
+    size = at_least(torch.floor(shrunk), 1.0)
     return _filtered(texels, uv, size, _level_column(texels.size.x, index, shrink))
 
 
-def _filtered(texels: Texels, uv: Vec, size: Vec, first_column: Value) -> Vec:
+def _filtered(texels: Texels, uv: Value, size: Value, first_column: Value) -> Vec:
     wrap = texels.sampling.wrap
 
     def fetch(row: Value, column: Value) -> Vec:
         return texels.fetch(size.y - 1 - row, column + first_column)
 
     if texels.sampling.filter == "point":
-        whole = torch.floor(uv * size)
+        whole: Value = torch.floor(uv * size)
         return fetch(_neighbours(whole.y, size.y, wrap)[0], _neighbours(whole.x, size.x, wrap)[0])
-    position = uv * size - 0.5
+    position: Value = uv * size - 0.5
     position = Vec(*map(_snapped, position)) if texels.keeps_ties else position
-    first = torch.floor(position)
+    first: Value = torch.floor(position)
     (left, right), weight = _neighbours(first.x, size.x, wrap), position - first
     below, above = (lerp(fetch(row, left), fetch(row, right), weight.x) for row in _neighbours(first.y, size.y, wrap))
     return lerp(below, above, weight.y)

@@ -52,7 +52,11 @@ def with_shared_values(record: Record, kind: type[Effect]) -> Record:
 def _program(record: dict[str, Any], kind: type[Effect], outputs: dict[str, Any]) -> Program:
     tracer = Tracer(keeps_vectors=True)
     tracing = Tracing(kind, tracer, {})
-    arguments_of = {"p": Values(tracing), "pixel": Pixel(tracing), "vertex": Vertex(tracing)}
+    arguments_of: dict[str, Values | Pixel | Vertex] = {
+        "p": Values(tracing),
+        "pixel": Pixel(tracing),
+        "vertex": Vertex(tracing),
+    }
     results: list[Value] = []
     for index, (operation, arguments, detail) in enumerate(record["steps"]):
         try:

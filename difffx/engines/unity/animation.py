@@ -95,9 +95,8 @@ def _material_tracks(
             # An Animator writes all four components, so those that stand still need a key too.
             still = effect.scene(0.0).material.textures[source.name]
             for group in PLACING:
-                components = components + curves.get(
-                    source._replace(group=group), [[Key(0.0, x)] for x in getattr(still, group).tolist()]
-                )  # type: ignore[arg-type]
+                held = [[Key(0.0, x)] for x in getattr(still, group).tolist()]
+                components = components + curves.get(source._replace(group=group), held)
             name = f"{name}_ST"
         hashed = zlib.crc32(name.encode()) % 2**_HASH_BITS
         for index, keys in enumerate(components):

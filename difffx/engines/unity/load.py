@@ -135,7 +135,7 @@ def _curves(path: File, kind: type[Effect], names: dict[Source, str], still: Map
 def _parameters(kind: type[Effect], source: Source) -> list[str]:
     """Those that a property holds."""
     if source.group == "texture":
-        return [kind.names[source._replace(group=group)] for group in PLACING]  # type: ignore[arg-type]
+        return [kind.names[source._replace(group=group)] for group in PLACING]
     return [kind.names[source]] if source in kind.names else []
 
 

@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping
 
 from difffx.effects.effect import Effect
 from difffx.errors import InputError
-from difffx.language.stages import Source
+from difffx.language.stages import Group, Source
 
 TIME, MAIN = Source("time"), Source("texture", "main")
 # Unity keeps these with each texture slot, and animates them as the four components of its NAME_ST.
-PLACING = ("tiling", "offset")
+PLACING: tuple[Group, ...] = ("tiling", "offset")
 
 
 def property_names(

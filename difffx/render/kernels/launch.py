@@ -31,7 +31,7 @@ class Runner(Protocol):
 
 
 def runner_for(language: str) -> Runner:
-    return importlib.import_module(f"difffx.render.kernels.with_{language}")  # type: ignore[return-value]
+    return importlib.import_module(f"difffx.render.kernels.with_{language}")
 
 
 @dataclass
@@ -48,7 +48,9 @@ class Launch:
         columns = [feed.get(source).expand(frames, -1) for source, _ in plan.uniforms]
         uniforms = torch.cat(columns, 1) if columns else feed.like.new_zeros(frames, 0)
         sums = uniforms.new_zeros(sum_copies, frames, uniforms.shape[1] + 1, dtype=torch.float64)
-        arguments, direct, scattered = {"uniforms": uniforms, "sums": sums}, {}, {}
+        arguments = {"uniforms": uniforms, "sums": sums}
+        direct: dict[Source, Tensor] = {}
+        scattered: dict[Source, Tensor] = {}
         if self.seed is not None:
             arguments["seed"] = self.seed
         elif not plan.total:

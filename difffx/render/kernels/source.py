@@ -81,11 +81,9 @@ def kernel_source(plan: Plan, language: str, shared: frozenset[Source]) -> str:
     for kind, widths in (("image", plan.images), ("corner", plan.corners)):
         for index, entry in enumerate(widths):
             names |= {c: f"{kind}{index}_{c.corner}_{c.channel}" for c in _channels((entry,))}
-    pixel, layer, pullback = (
-        program and _block(program, prefix, names, plan, language)
-        for prefix, program in (("p", plan.pixel), ("f", plan.layer), ("b", plan.pullback))
-    )
-    assert pixel
+    pixel = _block(plan.pixel, "p", names, plan, language)
+    layer = _block(plan.layer, "f", names, plan, language) if plan.layer else None
+    pullback = _block(plan.pullback, "b", names, plan, language) if plan.pullback else None
 
     def gradients(block: Block | None, of: list[Channel]) -> dict[int, str]:
         outputs = block.outputs if block else {}
