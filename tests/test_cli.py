@@ -11,9 +11,11 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from shaders import fire_textures
 
 import difffx
 from difffx.cli.main import execute
+from examples.fire import Fire
 from examples.hologram import Hologram
 from reference import cases
 
@@ -286,3 +288,19 @@ difffx.Web()(1.0, size=(8, 8)).sum().backward()
 assert not {"scipy", "av", "trimesh", "numba", "yaml", "torch._dynamo"} & set(sys.modules), set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+def test_further_textures_are_given_by_name_and_stored(tmp_path, capsys):
+    images, times = fire_textures(), torch.arange(3) / 10
+    for name, image in images.items():
+        difffx.save_image(tmp_path / f"{name}.png", image)
+    frames = Fire(textures=images, bend=0.3, filter="point")(times, softness=0, background=(0, 0, 0))
+    (tmp_path / "frames").mkdir()
+    for index, frame in enumerate(frames):
+        difffx.save_image(tmp_path / "frames" / f"{index}.png", frame)
+    command = ["fit", f"{ROOT}/examples/fire.py:Fire", tmp_path / "frames", "--fps", 10, "--out", tmp_path / "fit"]
+    assert run(*command, "--texture", f"flwo={tmp_path}/flow.png") == 2
+    assert "flwo" in capsys.readouterr().err
+    assert run(*command, "--filter", "point", *(f"--texture={name}={tmp_path}/{name}.png" for name in images)) == 0
+    assert (record(tmp_path / "fit")["format"], record(tmp_path / "fit")["verdict"]) == (2, "good")
+    assert (difffx.load_result(tmp_path / "fit").render() - frames).abs().mean() < 0.005

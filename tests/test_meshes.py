@@ -271,3 +271,20 @@ def test_a_binary_fbx_from_a_game(shared):
     outwards = (torch.linalg.cross(b - a, c - a) * mesh.normals[mesh.faces].sum(1)).sum(1) > 0
     assert len(mesh.faces) == 3450 and outwards.float().mean() > 0.99
     assert mesh.vertices[:, 1].aminmax() == pytest.approx((0, 16.908), abs=1e-3), "it stands on the ground"
+
+
+def test_vertex_colours_stay_with_their_vertices(tmp_path):
+    lines = [
+        f"{line} {(float(line.split()[1]) - 1)} {line.split()[2]} 1" if line[:2] == "v " else line
+        for line in SQUARE.splitlines()
+    ]
+    tree, data = gltf()
+    painted = np.uint16([[0, 0, 1], [1, 0, 1], [1, 1, 1], [0, 1, 1]]) * 65535
+    tree["meshes"][0]["primitives"][0]["attributes"]["COLOR_0"] = len(tree["accessors"])
+    tree["accessors"].append({"bufferView": 4, "componentType": 5123, "count": 4, "type": "VEC3", "normalized": True})
+    tree["bufferViews"].append({"buffer": 0, "byteOffset": len(data), "byteLength": painted.nbytes})
+    tree["buffers"][0]["byteLength"] += painted.nbytes
+    glb = write_glb(tmp_path / "painted.glb", tree, data + painted.tobytes())
+    for mesh in load_text(tmp_path, "\n".join(lines)), load_mesh(glb):
+        torch.testing.assert_close(mesh.colours, torch.cat([mesh.uv, torch.ones(4, 2)], 1))
+    assert load_text(tmp_path, SQUARE).colours is None

@@ -43,6 +43,11 @@ def _to_the_greater(g: Value, a: Value, b: Value) -> tuple[Value, Value]:
     return torch.where(a < b, 0.0, share), torch.where(a > b, 0.0, share)
 
 
+def _saturated(x: Tensor) -> Tensor:
+    clamped = x.detach().clamp(0, 1)
+    return torch.where(clamped == x, x, clamped)
+
+
 def _same(x: Value) -> Value:
     return x
 
@@ -71,6 +76,8 @@ PRIMITIVES = {
     "logistic": Primitive(1, torch.sigmoid, lambda a: 1 / (1 + np.exp(-a)), lambda g, y, a: (g * (y * (1 - y)),)),
     "max": Primitive(2, torch.maximum, np.maximum, lambda g, y, a, b: _to_the_greater(g, a, b)),
     "min": Primitive(2, torch.minimum, np.minimum, lambda g, y, a, b: _to_the_greater(g, b, a)),
+    # One mask, where its definition's two would spill a kernel's registers.
+    "saturate": Primitive(1, _saturated, lambda a: np.clip(a, 0, 1), lambda g, y, a: (torch.where(y == a, g, 0.0),)),
     "where": Primitive(3, torch.where, np.where, lambda g, y, c, a, b: (None, *_split(c, g))),
     # Neither has a gradient. What is detached still changes across the screen, and what is frozen does not.
     "detach": Primitive(1, torch.detach, _same),

@@ -61,7 +61,7 @@ class Tracer:
         width = self._common_width(symbols)
         if (simpler := simplified(operation, symbols)) is not None:
             return self._widened(simpler, width)
-        if not self.keeps_vectors and operation in DEFINITIONS:
+        if not self.keeps_vectors and operation in DEFINITIONS and operation not in PRIMITIVES:
             return DEFINITIONS[operation](*symbols)
         return self.record(operation, symbols, width=width)
 

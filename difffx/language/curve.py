@@ -145,7 +145,8 @@ class Curve(Holder):
         return column() if isinstance(column, Components) else column
 
     def _constrained(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        columns = {name: column.to(device) for name in _TRAINED if (column := self._column(name)) is not None}
+        held = {name: self._column(name) for name in _TRAINED}
+        columns = {name: column.to(device) for name, column in held.items() if column is not None}
         times, values = _unfolded(columns["times"]), columns["values"]
         in_slopes, out_slopes = _slopes(times, values, columns.get("in_slopes"), columns.get("out_slopes"))
         if self.monotone is None or times.shape[-1] == 1:

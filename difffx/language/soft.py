@@ -59,8 +59,8 @@ class Soft:
             exact, width = intrinsics.smoothstep(low, high, x), high - low
             if self.exact:
                 return exact
-            past = x - (low + high) * 0.5
-            cut = self._sigmoid(where(width <= -intrinsics.NARROWEST, -past, past))
+            direction = where(width <= -intrinsics.NARROWEST, -1.0, 1.0)
+            cut = self._sigmoid((x - (low + high) * 0.5) * direction)
             # A ramp much wider than the softness has its own gradient; a narrower one needs the sigmoid's.
             own_share = width * width / (width * width + self.softness * self.softness)
             return self._choose(exact, lerp(cut, exact, own_share))

@@ -91,8 +91,10 @@ def gather(table: Tensor, index: Tensor) -> Tensor:
 
 def _split(kept: Value, most: Value) -> tuple[Value, Value, Value]:
     """The share of the earlier layers' coverage that a fragment has too, what it has beyond, and the new most."""
-    highest = at_least(most, kept)
-    return torch.where(kept > most, 1.0, kept / at_least(most, _LEAST_KEPT)), highest - most, highest
+    # By multiplying, since a CPU would branch on a choice, and guess wrong half the time.
+    exceeds = (kept > most).type_as(kept)
+    fresh = exceeds * (kept - most)
+    return exceeds + (1 - exceeds) * kept * (1 / (most + _LEAST_KEPT)), fresh, most + fresh
 
 
 def _before(values: Tensor, layer: Tensor, reach: int, otherwise: float, at: int | None = None) -> Tensor:

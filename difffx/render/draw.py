@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ from difffx.compiler.evaluate import ahead_of_time
 from difffx.compiler.loss import Pointwise, traced_loss
 from difffx.compiler.program import Program
 from difffx.errors import InputError
-from difffx.language.stages import Source
+from difffx.language.stages import Definition, Source
 from difffx.render import edges, portable, tiers
 from difffx.render.job import Feed, Job, Surface
 from difffx.render.pipeline import (
@@ -20,6 +20,7 @@ from difffx.render.pipeline import (
     BACKGROUND_PICTURE,
     TARGET,
     WEIGHT,
+    Pipeline,
     Recipe,
     Scoring,
     StillPass,
@@ -125,7 +126,7 @@ def _job(scene: Scene, options: Options, size: tuple[int, int]) -> tuple[Job, st
     # A kernel tests the border for free, and would have to be compiled again without it.
     border = "soft" if options.edge_softness > 0 else None if fills_frame and not language else "hard"
     recipe = _recipe(scene, options, None if stage.mesh else border)
-    passes, feed = ahead_of_time(pipeline, recipe), Feed(scene, options, recipe, size)
+    passes, feed = _pipeline(recipe), Feed(scene, options, recipe, size)
     for still in passes.stills:
         feed.tensors[still.image] = _still_image(still, feed, fills_frame, language)
     if stage.mesh is None or passes.vertex is None or passes.fragment is None:
@@ -138,6 +139,15 @@ def _job(scene: Scene, options: Options, size: tuple[int, int]) -> tuple[Job, st
     cull = scene.material.kind.state.cull
     surface = Surface(passes.fragment, passes.layering, screen, stage.mesh.faces, *stage.clip_planes, cull)
     return Job(passes.pixel, feed, frames, surface), language
+
+
+def _pipeline(recipe: Recipe) -> Pipeline:
+    # Only a plain function and plain tuples are constants to `torch.compile`.
+    return ahead_of_time(_pipeline_from, recipe.kind, tuple([(*each,) for each in recipe.samplings]), *recipe[2:])
+
+
+def _pipeline_from(kind: type[Definition], samplings: tuple[Any, ...], *rest: Any) -> Pipeline:
+    return pipeline(Recipe(kind, tuple(map(Sampling._make, samplings)), *rest))
 
 
 def _recipe(scene: Scene, options: Options, border: str | None) -> Recipe:

@@ -64,8 +64,6 @@ class Launch:
                     (scattered if copies else direct)[source] = gradient
         if job.surface and self.fragments:
             arguments |= {"faces": job.surface.faces, **self.fragments._asdict()}
-            if plan.pullback:
-                arguments["saved"] = uniforms.new_empty(len(self.fragments.face) * len(plan.saved) + 1)
         runner.execute(plan, job, {key: tensor.detach().contiguous() for key, tensor in arguments.items()})
 
         gradients = direct | {source: copies.sum(0) for source, copies in scattered.items()}

@@ -6,6 +6,7 @@ import linecache
 import math
 import sys
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from difffx.compiler.derivatives import SEED, Gradient
-from difffx.compiler.operations import PRIMITIVES
+from difffx.compiler.operations import BOOLEAN, PRIMITIVES
 from difffx.compiler.program import Channel, Program, needed_for
 from difffx.language.stages import Source
 from difffx.render.kernels.plan import CARRIED, Plan, Widths
@@ -37,6 +38,7 @@ _FORMS = {
     "abs": "absolute({0})",
     "max": "where(({0} < {1}) | ({1} != {1}), {1}, {0})",
     "min": "where(({0} > {1}) | ({1} != {1}), {1}, {0})",
+    "saturate": "where({0} < {zero}, {zero}, where({0} > {one}, {one}, {0}))",
     "pow": "power({0}, {1})",
 }
 # Whatever is stored, or reaches an exacting operation, is rounded just as on the portable tier, since a comparison or a
@@ -83,7 +85,9 @@ def kernel_source(plan: Plan, language: str, shared: frozenset[Source]) -> str:
             names |= {c: f"{kind}{index}_{c.corner}_{c.channel}" for c in _channels((entry,))}
     pixel = _block(plan.pixel, "p", names, plan, language)
     layer = _block(plan.layer, "f", names, plan, language) if plan.layer else None
-    pullback = _block(plan.pullback, "b", names, plan, language) if plan.pullback else None
+    # A CPU has a row's values in its cache, where a GPU is quicker to compute them again.
+    recalled = _recalled(plan) if language == "numba" else {}
+    pullback = _block(plan.pullback, "b", names, plan, language, recalled) if plan.pullback else None
 
     def gradients(block: Block | None, of: list[Channel]) -> dict[int, str]:
         outputs = block.outputs if block else {}
@@ -117,6 +121,7 @@ def kernel_source(plan: Plan, language: str, shared: frozenset[Source]) -> str:
             channels=plan.channels,
             start=plan.start,
             saved=plan.saved,
+            kept=[*(f"carried{c}" for c in plan.saved), *filter(None, recalled.values())],
             stores=not plan.total and not plan.wanted,
             seeded=not plan.total and bool(plan.wanted),
             pixel=pixel,
@@ -140,19 +145,48 @@ def _channels(widths: Widths) -> list[Channel]:
     ]
 
 
-def _block(program: Program, prefix: str, names: dict[Any, str], plan: Plan, language: str) -> Block:
+def _varies(program: Program, plan: Plan) -> list[bool]:
+    uniforms = dict(plan.uniforms)
+    return program.after(lambda step: step.operation in ("input", "lookup") and step.detail.source not in uniforms)
+
+
+def _recalled(plan: Plan) -> dict[int, str]:
+    """The pullback's steps that need no computing: with the layer's name for the same number, or "" if it is unread."""
+    if not plan.layer or not plan.pullback:
+        return {}
+    steps, varies = plan.pullback.steps, _varies(plan.pullback, plan)
+    in_layer = {step: index for index, step in enumerate(plan.layer.steps)}
+    twins: list[int] = []
+    for step in steps:
+        twins.append(in_layer.get(step._replace(arguments=tuple(twins[a] for a in step.arguments)), -1))
+    read, recalled = set(plan.pullback.outputs.values()), {}
+    for index, step in reversed(list(enumerate(steps))):
+        if index not in read:
+            recalled[index] = ""
+        elif twins[index] >= 0 and varies[index] and step.operation not in (*BOOLEAN, "input", "texel"):
+            recalled[index] = f"f{twins[index]}"
+        else:
+            read.update(step.arguments)
+    return recalled
+
+
+def _block(
+    program: Program, prefix: str, names: dict[Any, str], plan: Plan, language: str, recalled: Mapping[int, str] = {}
+) -> Block:
     def number(value: float) -> str:
         return _NUMBER[language].format(repr(value) if math.isfinite(value) else f"float('{value}')")
 
-    uniforms, textures = dict(plan.uniforms), {source: index for index, (source, _) in enumerate(plan.textures)}
-    varies = program.after(lambda step: step.operation in ("input", "lookup") and step.detail.source not in uniforms)
+    textures, varies = {source: index for index, (source, _) in enumerate(plan.textures)}, _varies(program, plan)
     values = [index for name, index in program.outputs.items() if not isinstance(name, Gradient)]
-    strict = program.feeding(_EXACTING) | (set() if plan.total and prefix == "p" else needed_for(program.steps, values))
+    only_summed = plan.total and (program is plan.pixel or not plan.pixel.feeding(_EXACTING))
+    strict = program.feeding(_EXACTING) | (set() if only_summed else needed_for(program.steps, values))
     block = Block([], [], {})
     results: list[str] = []
     for index, (operation, arguments, detail, _) in enumerate(program.steps):
         given = [results[argument] for argument in arguments]
-        results.append(f"{prefix}{index}")
+        results.append(recalled.get(index, f"{prefix}{index}"))
+        if index in recalled:
+            continue
         if operation in ("input", "constant"):
             results[-1] = names[detail] if operation == "input" else number(detail)
             continue

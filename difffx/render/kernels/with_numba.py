@@ -33,6 +33,8 @@ def execute(plan: Plan, job: Job, arguments: dict[str, Tensor]) -> None:
     def work(worker: int) -> None:
         scratch = np.empty(module.SLOTS * module.TILE, np.float32)
         own = arrays | {name: arrays[name][worker] for name in private}
+        if plan.pullback:  # a row's worth, which stays in cache
+            own["saved"] = np.empty(module.SAVED * np.diff(arrays["start"][:: job.size[1]]).max(), np.float32)
         module.kernel(worker, workers, *job.size, scratch, **own | _flat_textures(own, len(plan.textures)))
 
     _in_parallel(work, workers)

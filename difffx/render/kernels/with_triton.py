@@ -27,6 +27,8 @@ def copies(job: Job) -> tuple[int, int]:
 
 
 def execute(plan: Plan, job: Job, arguments: dict[str, Tensor]) -> None:
+    if plan.pullback:
+        arguments["saved"] = arguments["uniforms"].new_empty(len(arguments["face"]) * len(plan.saved) + 1)
     (height, width), frames = job.size, job.frames
     sizes: dict[str, Any] = {"frames": frames, "copies": len(arguments["sums"]), "height": height, "width": width}
     for name in (
