@@ -44,7 +44,7 @@ class EveryOperation(difffx.Effect):
             + torch.maximum(a, b)
             - torch.minimum(a, b) * a.clamp(max=0.7)
             + torch.floor(b * 2)
-            + odd * a
+            + odd.float()
             + (a * 3) % 0.7
         )
         g = (a.sqrt() + a.log() * b.exp() + torch.tanh(a - b).abs() / b + a.sin() * b.cos() * a.detach()) * 0.2
