@@ -50,7 +50,8 @@ def save_h264(path: Path, frames: np.ndarray, fps: float, background: Colour = U
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), {"crf": str(crf)})
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width, stream.pix_fmt = frames.shape[2], frames.shape[3], "yuv420p"
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = frames.shape[2], frames.shape[3], "yuv420p"
         for pixels in to_pixels(frames, background):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")))
         container.mux(stream.encode())

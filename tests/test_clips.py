@@ -60,7 +60,7 @@ def write_video(path, frames, codec="libx264", pix_fmt="yuv420p", times=None, co
     movflags = {"movflags": "faststart"} if path.suffix == ".mp4" else {}
     with av.open(str(path), "w", options=movflags) as container:
         stream = container.add_stream(codec, 25, options or {"crf": "4"})
-        stream.height, stream.width, stream.pix_fmt = *frames.shape[1:3], pix_fmt
+        stream.cctx.height, stream.cctx.width, stream.cctx.pix_fmt = *frames.shape[1:3], pix_fmt
         stream.codec_context.time_base = Fraction(1, 1000)
         conversion = {"interpolation": Interpolation.BILINEAR | Interpolation.ACCURATE_RND}
         if colour:

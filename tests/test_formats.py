@@ -185,7 +185,7 @@ def encode(path, frames, codec, pix_fmt="yuv420p", set_up=lambda stream: None, t
     """At 25 frames a second, which every container can hold."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, 25, options)
-        stream.height, stream.width, stream.pix_fmt = *frames.shape[1:3], pix_fmt
+        stream.cctx.height, stream.cctx.width, stream.cctx.pix_fmt = *frames.shape[1:3], pix_fmt
         set_up(stream)
         for tick, frame in zip(ticks or range(len(frames)), frames):
             picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24").reformat(format=pix_fmt)
@@ -272,7 +272,7 @@ class TestVideos:
         file = io.BytesIO()
         with av.open(file, "w", "mp4" if name == "a.mp4" else "mpegts") as container:
             stream = container.add_stream("libx264", 25, {"crf": "2", "flags": "+ildct"})
-            stream.height, stream.width = 32, 224
+            stream.cctx.height, stream.cctx.width = 32, 224
             graph = av.filter.Graph()
             source = graph.add_buffer(width=224, height=32, format="rgb24", time_base=Fraction(1, 25))
             graph.link_nodes(source, graph.add("setfield", order), graph.add("buffersink")).configure()

@@ -1,5 +1,6 @@
 """The truth is only worth having if it is right: check it against arithmetic, and against clips drawn elsewhere."""
 
+import dataclasses
 import json
 import subprocess
 import sys
@@ -68,7 +69,10 @@ def test_web_agrees_with_the_shared_clips(gl, shared, name):
 def test_committed_data_is_what_the_script_draws(gl, case):
     clip = make_data.DATA / case.effect
     truth, frames = json.loads((clip / "truth.json").read_text()), folder(clip / "frames")
-    drawn = case.draw(gl, background=np.divide(truth["background"], 255))
+    # Pillow's releases differ in the odd pixel of a thick line, so the frames are held against the stored textures.
+    stored = {name: texture(clip / f"{name}.png") for name in ("main", "noise")}
+    assert all(np.abs(image - getattr(case, name)).mean() < 2e-4 for name, image in stored.items())
+    drawn = dataclasses.replace(case, **stored).draw(gl, background=np.divide(truth["background"], 255))
     assert differing(drawn, frames).mean() < 2e-4
     assert {name: truth[name] for name in case.parameters} == {k: pytest.approx(v) for k, v in case.parameters.items()}
 

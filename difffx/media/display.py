@@ -8,6 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 import av
+import av.filter
 import numpy as np
 from av.video.reformatter import Interpolation, VideoReformatter
 

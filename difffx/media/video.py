@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from io import BufferedReader
 from itertools import islice
 from pathlib import Path
 
@@ -32,16 +33,7 @@ def open_video(path: Path, name: str | None = None) -> Iterator[tuple[InputConta
     """FFmpeg's failures anywhere in the block become an InputError."""
     name = name or str(path)
     try:
-        with (
-            path.open("rb") as file,
-            av.open(
-                file,
-                "r",
-                options={"max_pixels": str(2 * MAX_PIXELS)},  # probing decodes a frame; rows may be padded
-                container_options=SELF_CONTAINED | {"default_fps": "10"},  # APNG's delay of 0, like GIF's
-                metadata_errors="replace",
-            ) as container,
-        ):
+        with path.open("rb") as file, _container(file) as container:
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                 raise InputError(f"{name}: it holds no video that can be decoded")
@@ -51,6 +43,13 @@ def open_video(path: Path, name: str | None = None) -> Iterator[tuple[InputConta
         raise InputError(f"{name}: {cause} ({error.strerror})") from error
     except OSError as error:
         raise InputError(f"{name}: cannot read it: {error.strerror}") from error
+
+
+def _container(file: BufferedReader) -> InputContainer:
+    # APNG's delay of 0, like GIF's. PyAV warns of an option that the format has no use for.
+    delay = {"default_fps": "10"} if file.peek().startswith(b"\x89PNG") else {}
+    limit = {"max_pixels": str(2 * MAX_PIXELS)}  # probing decodes a frame; rows may be padded
+    return av.open(file, "r", options=limit, container_options=SELF_CONTAINED | delay)
 
 
 class Video(Decoder):
@@ -90,7 +89,7 @@ class Video(Decoder):
             if stamp is None or packet.time_base is None:
                 continue
             end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
-            if packet.stream.index == stream.index and not packet.is_discard:  # an edit list may hide frames
+            if packet.stream_index == stream.index and not packet.is_discard:  # an edit list may hide frames
                 stamps.append(stamp)
                 damaged |= packet.is_corrupt
                 if len(stamps) > MAX_FRAMES + 1:
@@ -119,8 +118,9 @@ class Video(Decoder):
         check_limits(self.name, len(shown), (1, 1))
         if self.container == "avi" and len(shown) == len(of_packets):
             return of_packets
-        if None not in shown and (np.diff(shown) > 0).all():
-            return np.subtract(shown, shown[0]).round(9).tolist()
+        times = np.array(shown, float)  # NaN where a frame has none
+        if np.isfinite(times).all() and (np.diff(times) > 0).all():
+            return (times - times[0]).round(9).tolist()
         if not rate:
             raise InputError(f"{self.name}: it states neither its frames' times nor a frame rate")
         return [index / rate for index in range(len(shown))]
