@@ -38,7 +38,7 @@ class EveryOperation(difffx.Effect):
     @staticmethod
     def fragment(pixel, p, soft):
         a, b = pixel.main.r * p.gain + 0.1, pixel.noise.g
-        odd = ((a > 0.5) & (b <= 0.8)) | ~(a != b)
+        odd = ((a > 0.5) & (b <= 0.8)) | ~(a < b) | (a == b)
         r = (
             torch.where(odd, a**b, -torch.atan2(a, b))
             + torch.maximum(a, b)

@@ -177,13 +177,15 @@ def test_surfaces_that_cut_through_each_other_have_an_edge_gradient(backend, tur
         tilt = torch.cat([0.3 * mesh.vertices[:4, 0] + shift, torch.zeros(4)])[:, None] * torch.tensor([0.0, 0, 1])
         mesh = difffx.Mesh(mesh.vertices + tilt, mesh.faces, mesh.uv, mesh.normals)
         stage = {"mesh": mesh, "rotation": (0, 0, turn), "fov": 30, "size": (32, 32), "backend": backend}
-        return functional.mse(Solid, texture, None, 0, torch.zeros(4, 32, 32), weight=ramp, **stage, **options)
+        # Linear in the frame, since the square of a ramp depends on where it stands within a pixel.
+        goal = (lambda drawn, wanted: drawn - wanted, 0, torch.zeros(4, 32, 32))
+        return functional.loss(Solid, texture, None, *goal, weight=ramp, **stage, **options)
 
     ramp, shift = torch.linspace(0.5, 1.5, 32).expand(1, 32, 32), torch.tensor(0.07, requires_grad=True)
     texture = texture * torch.tensor([1.0, 0.2, 1, 1])[:, None, None]
     (gradient,) = torch.autograd.grad(redness(shift, edge_softness=2), shift)
     expected = (redness(0.17, supersample=8) - redness(-0.03, supersample=8)) / 0.2
-    assert gradient.item() == pytest.approx(expected.item(), rel=0.1) and abs(expected) > 0.01
+    assert gradient.item() == pytest.approx(expected.item(), rel=0.03) and abs(expected) > 0.01
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

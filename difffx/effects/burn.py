@@ -1,11 +1,6 @@
 """Burn: holes open where the noise is lowest, inside a band that the noise chars."""
 
-from difffx.effects.effect import Effect
-from difffx.language.declarations import Param
-from difffx.language.intrinsics import select
-from difffx.language.soft import Soft
-from difffx.language.stages import Pixel, Values
-from difffx.language.vec import Vec
+from difffx import Effect, Param, Pixel, Soft, Values, Vec, select
 
 
 class Burn(Effect):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Sequence
 
 import torch
@@ -84,8 +85,15 @@ def _attempt(problem: Problem, effort: int) -> Measures:
     if done or measure(problem, quick=True).explained > 0:
         _polish(problem, names + start, view, _FINISH)
     if start:
-        prefer(view, {START: torch.zeros(())}, 2, 0.01)
+        _prefer_stated_start(view)
     return measure(problem, quick=True)
+
+
+def _prefer_stated_start(view: View) -> None:
+    """Where it costs next to nothing, or leaves no more than rounding: a stray pixel is no evidence of a late start."""
+    stated = view.problem.branch()
+    stated.values[START] = torch.zeros(())
+    prefer(view, {START: stated.values[START]}, 2, 0.01 if measure(stated, quick=True).is_lossy else math.inf)
 
 
 def _polish(problem: Problem, names: Sequence[str], view: View, stages: Sequence[Stage]) -> None:

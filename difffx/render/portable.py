@@ -132,10 +132,10 @@ class _Tensors:
 
     def texel(self, texture: Source, layer: Tensor, row: Tensor, column: Tensor) -> Tensor:
         height, width = self.feed.get(texture).shape[-2:]
-        return (layer.long() * height + _within(row, height)) * width + _within(column, width)
+        return _within(row, height).mul_(width) + _within(column, width) + layer.long() * (height * width)
 
     def lookup(self, channel: Channel, texel: Tensor) -> Tensor:
-        return self._of(channel.source)[channel.channel].gather(0, texel.flatten()).view(texel.shape)
+        return self._of(channel.source)[channel.channel].index_select(0, texel.flatten()).view(texel.shape)
 
     def _of(self, source: Source) -> Sequence[Tensor]:
         if source not in self._planes and source.group == "texture":
@@ -146,4 +146,4 @@ class _Tensors:
 
 
 def _within(index: Tensor, count: int) -> Tensor:
-    return index.long().clamp(0, count - 1)
+    return index.int().clamp(0, count - 1)

@@ -74,6 +74,10 @@ class Plan:
 @functools.lru_cache(maxsize=256)
 def plan(signature: Signature, wanted: frozenset[Source] = frozenset()) -> Plan:
     """The plan that gives the job's result, or the gradients of the `wanted` tensors; for a total, both."""
+    stored = {
+        group: tuple(w for w in signature.widths if w[0].group == group) for group in ("image", "texture", "corner")
+    }
+    uniforms = tuple(entry for entry in signature.widths if entry[0].group not in stored)
     pixel, layer, pullback, start = signature.pixel, None, None, []
     if signature.fragment and signature.layering:
         pixel, layer = _composited(pixel, signature.fragment, signature.layering)
@@ -81,12 +85,10 @@ def plan(signature: Signature, wanted: frozenset[Source] = frozenset()) -> Plan:
     if wanted:
         layered = layer is not None and not wanted.isdisjoint(layer.reads)
         active = wanted | {CARRIED} if layered else wanted
-        pixel = adjoint(pixel, active, seeded=not signature.total, with_results=signature.total)
-        pullback = adjoint(layer, active, seeded=True, with_results=False) if layer and layered else None
-    stored = {
-        group: tuple(w for w in signature.widths if w[0].group == group) for group in ("image", "texture", "corner")
-    }
-    uniforms = tuple(entry for entry in signature.widths if entry[0].group not in stored)
+        pixel = adjoint(pixel, active, dict(uniforms), seeded=not signature.total, with_results=signature.total)
+        pullback = (
+            adjoint(layer, active, dict(uniforms), seeded=True, with_results=False) if layer and layered else None
+        )
     channels, (images, textures, corners) = len(signature.pixel.outputs), stored.values()
     return Plan(pixel, layer, pullback, start, uniforms, images, textures, corners, channels, signature.total, wanted)
 

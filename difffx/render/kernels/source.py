@@ -38,7 +38,6 @@ _FORMS = {
     "abs": "absolute({0})",
     "max": "where(({0} < {1}) | ({1} != {1}), {1}, {0})",
     "min": "where(({0} > {1}) | ({1} != {1}), {1}, {0})",
-    "saturate": "where({0} < {zero}, {zero}, where({0} > {one}, {one}, {0}))",
     "pow": "power({0}, {1})",
 }
 # Whatever is stored, or reaches an exacting operation, is rounded just as on the portable tier, since a comparison or a
