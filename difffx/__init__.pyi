@@ -3,6 +3,7 @@ from difffx.effects.dataset import RandomEffects as RandomEffects
 from difffx.effects.dissolve import Dissolve as Dissolve
 from difffx.effects.effect import Effect as Effect
 from difffx.effects.web import Web as Web
+from difffx.engines.importing import load_shader as load_shader
 from difffx.engines.unity.clips import load_curve as load_curve
 from difffx.engines.unity.load import load_curves as load_curves, load_material as load_material
 from difffx.errors import InputError as InputError

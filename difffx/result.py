@@ -49,13 +49,15 @@ class Result(Outcome):
     ) -> list[str]:
         """Write Unity assets, as a `.unitypackage` or into a folder, and return notes on how to use them.
 
+        A shader from a Unity or Godot project gets a material and an animation for itself, in its engine's files.
         They are named after `path`, unless they are given a `name`. Without `overwrite`, only an earlier export's
         unchanged files are replaced.
         """
-        from difffx.engines.unity.export import export
+        from difffx.engines.exporting import export
 
         guard = Guard(overwrite, [*self.sources, *(self.clip.paths if self.clip else ())])
-        notes = export(self.effect, path, times=self.times, name=name, properties=properties, guard=guard)
+        size = self.crop[3], self.crop[2]
+        notes = export(self.effect, path, times=self.times, size=size, name=name, properties=properties, guard=guard)
         warning = f"This fit is poor, so the export does not look like the clip. {self.cause}".rstrip()
         return [warning, *notes] if self.verdict == "poor" else notes
 

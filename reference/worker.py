@@ -12,6 +12,7 @@ import moderngl
 import numpy as np
 
 from reference.opengl import GlslScene
+from reference.spaces import object_to_clip, object_to_world
 
 SHADERS = Path(__file__).parent / "shaders"
 GL_TEXTURE_2D, GL_TEXTURE_WRAP_S, GL_TEXTURE_WRAP_T = 0x0DE1, 0x2802, 0x2803
@@ -68,7 +69,7 @@ class Renderer:
         return total / self.target.size
 
     def draw_glsl(self, scene: GlslScene, uniforms: dict[str, np.ndarray]) -> np.ndarray:
-        program = self.context.program(f"#version 330\n{scene.vertex}", f"#version 330\n{scene.fragment}")
+        program = self.context.program(*(x if "#version" in x else f"#version 330\n{x}" for x in scene[:2]))
         buffers = [
             (self.context.buffer(values.astype(np.float32).tobytes()), f"{values.shape[1]}f", f"vertex_{name}")
             for name, values in scene.attributes.items()
@@ -82,7 +83,8 @@ class Renderer:
             _, wrap, minifying = scene.textures[name]
             texture.filter = getattr(moderngl, minifying), getattr(moderngl, minifying.partition("_")[0])
             texture.use(unit)
-            program[name] = unit
+            if name in program:
+                program[name] = unit
             for axis in GL_TEXTURE_WRAP_S, GL_TEXTURE_WRAP_T:
                 self.texture_parameter(GL_TEXTURE_2D, axis, WRAP_MODES[wrap])
         self.context.front_face = "cw"
@@ -95,8 +97,11 @@ class Renderer:
             values = {name: value[index] for name, value in uniforms.items()}
             values["object_to_clip"] = object_to_clip(values, width / height).T
             values["object_to_world"] = object_to_world(values).T
-            for name in values.keys() & set(program):
-                program[name].write(values[name].astype(np.float32).tobytes())  # type: ignore[union-attr]
+            for name in program:
+                # A compiler may have gathered the uniforms into a struct.
+                if isinstance(uniform := program[name], moderngl.Uniform) and (own := name.split(".")[-1]) in values:
+                    numbers = values[own].ravel()[: uniform.dimension * uniform.array_length]
+                    uniform.write(numbers.astype("f4" if uniform.fmt.endswith("f") else "i4").tobytes())
             self.canvas.use()
             self.canvas.clear(color=(*scene.background, 1.0))
             geometry.render()
@@ -184,29 +189,6 @@ class Renderer:
     def _framebuffer(self, width: int, height: int, samples: int) -> moderngl.Framebuffer:
         colour = self.context.renderbuffer((width, height), 4, samples=samples, dtype="f4")
         return self.context.framebuffer(colour, self.context.depth_renderbuffer((width, height), samples=samples))
-
-
-def object_to_clip(scene: dict[str, np.ndarray], aspect: float) -> np.ndarray:
-    """Unity's space, in which the camera looks along +z, to OpenGL's clip space."""
-    view = np.linalg.inv(_rigid(scene["camera_position"], scene["camera_rotation"]))
-    near, far, focal = scene["near"], scene["far"], 1 / np.tan(np.radians(scene["fov"]) / 2)
-    projection = np.diag([focal / aspect, focal, (far + near) / (far - near), 0])
-    projection[2, 3], projection[3, 2] = -2 * far * near / (far - near), 1
-    return projection @ view @ object_to_world(scene)
-
-
-def object_to_world(scene: dict[str, np.ndarray]) -> np.ndarray:
-    return _rigid(scene["position"], scene["rotation"]) @ np.diag([*scene["scale"], 1])
-
-
-def _rigid(position: np.ndarray, euler_degrees: np.ndarray) -> np.ndarray:
-    (cx, cy, cz), (sx, sy, sz) = np.cos(np.radians(euler_degrees)), np.sin(np.radians(euler_degrees))
-    about_x = np.array([[1, 0, 0], [0, cx, -sx], [0, sx, cx]])
-    about_y = np.array([[cy, 0, sy], [0, 1, 0], [-sy, 0, cy]])
-    about_z = np.array([[cz, -sz, 0], [sz, cz, 0], [0, 0, 1]])
-    matrix = np.eye(4)
-    matrix[:3, :3], matrix[:3, 3] = about_y @ about_x @ about_z, position
-    return matrix
 
 
 def _source(*names: str) -> str:

@@ -8,7 +8,7 @@ import torch
 from unity_player import evaluate, objects
 
 from difffx import Burn, Curve, Dissolve, InputError, Key, Web, load_curve
-from difffx.engines.unity.export import export
+from difffx.engines.exporting import export
 from difffx.engines.unity.load import load_curves, load_for_fit, load_material
 from difffx.scene.stage import STAGE_PARAMS
 from examples.hologram import Hologram

@@ -33,7 +33,7 @@ from difffx import (
     select,
     sphere,
 )
-from difffx.engines.unity.export import export
+from difffx.engines.exporting import export
 from difffx.scene.stage import CAMERA, POSE
 from difffx.storage.shaders import shader_record, stored_effect
 from examples.fire import Fire

@@ -154,7 +154,7 @@ def _upload(context, path, unit, space):
 def _draw(folder, times, size, space, scene):
     import moderngl
 
-    from reference.worker import object_to_clip, object_to_world
+    from reference.spaces import object_to_clip, object_to_world
 
     (material,) = objects(*folder.glob("*.mat"))
     saved, shaderlab = material.m_SavedProperties, linked(folder, material.m_Shader).read_text()

@@ -12,9 +12,11 @@ from tqdm import tqdm
 import difffx
 from difffx import Clip, Effect, InputError, Mesh, Result
 from difffx.cli.options import numbers
+from difffx.effects.binding import known_texture
 from difffx.effects.catalogue import BUILT_IN
 from difffx.engines.unity.load import Imported, load_for_fit
 from difffx.files.guard import Guard
+from difffx.files.suffixes import GRAPH_SUFFIX, SHADER_SUFFIXES
 from difffx.fitting.problem import BACKGROUND, START
 from difffx.fitting.request import expanded
 from difffx.language.curve import Animation, component_keys
@@ -42,7 +44,8 @@ def run(
     seed: int,
     **rest: Any,
 ) -> Result:
-    kind, device = _effect_type(effect), _device(rest.pop("device"))
+    kind = _effect_type(effect, dict(rest["fix"]), list(rest.pop("keywords")), rest.pop("pass_"))
+    device = _device(rest.pop("device"))
     reference = difffx.load_clip(clip, **{name: rest.pop(name) for name in ("fps", "times", "grid")})
     files = {"main": rest.pop("main_tex"), "noise": rest.pop("noise_tex"), **dict(rest.pop("textures"))}
     named = [*files.values(), *(rest[name] for name in ("mesh", "background", "material", "curve"))]
@@ -103,12 +106,19 @@ def _check_destination(out: Path, clip: str, kind: type[Effect], guard: Guard) -
         raise InputError(f"--out {error}") from error
 
 
-def _effect_type(name: str) -> type[Effect]:
+def _effect_type(name: str, fixed: dict[str, Any], keywords: list[str], pass_: str | None) -> type[Effect]:
+    if name.lower().endswith((*SHADER_SUFFIXES, GRAPH_SUFFIX)):
+        from difffx.engines.importing import imported  # its parsers take a while to load
+
+        return imported(Path(name), fixed, keywords, pass_)
+    if keywords or pass_ is not None:
+        raise InputError(f"{name}: only a Unity shader has keywords and passes")
     if name in BUILT_IN:
         return BUILT_IN[name]
     path, _, member = name.rpartition(":")
     if not path.endswith(".py"):
-        raise InputError(f"{name}: the effect must be {', '.join(BUILT_IN)}, or FILE.py:ClassName")
+        files = f"a shader or a material ({', '.join(SHADER_SUFFIXES)})"
+        raise InputError(f"{name}: the effect must be {', '.join(BUILT_IN)}, FILE.py:ClassName, or {files}")
     try:
         kind = runpy.run_path(path, run_name="difffx_user_effect").get(member)
         if not (isinstance(kind, type) and issubclass(kind, Effect)):
@@ -152,15 +162,19 @@ def _given_values(
         x, y, width, height = cropped.crop
         named["rect"] = ((rect[0] - x) / width, (rect[1] - y) / height, rect[2] / width, rect[3] / height)
     # An option always means the stage's, or the texture's, even where the effect has a parameter of that name.
-    values |= {
-        START if name == "start" else kind.names[Effect.sources[name]]: x for name, x in named.items() if x is not None
-    }
-    for name, value in ((expanded(kind, [name])[0], value) for name, value in fix):
+    values |= {START if name == "start" else _option_name(kind, name): x for name, x in named.items() if x is not None}
+    constants = kind.origin.held if kind.origin else {}
+    for name, value in ((expanded(kind, [name])[0], value) for name, value in fix if name not in constants):
         shape = kind.declared[name].shape if name in kind.declared else None
         if shape is not None and len(value) != (shape[0] if shape else 1):
             raise InputError(f"--fix {name}: it takes {shape[0] if shape else 1} value(s), not {len(value)}")
         values[name] = value[0] if len(value) == 1 else value
     return values
+
+
+def _option_name(kind: type[Effect], option: str) -> str:
+    source = Effect.sources[option]
+    return kind.names[source if source.group == "stage" else source._replace(name=known_texture(kind, source.name))]
 
 
 def _with_imported(given: dict[str, Any], imported: Imported) -> dict[str, Any]:

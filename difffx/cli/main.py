@@ -17,13 +17,15 @@ _PATH = click.Path(path_type=Path)
 _renaming = click.option(
     "--property", "properties", type=form.RENAMING, multiple=True, help="Your shader's name for a property."
 )
+_pass = click.option("--pass", "pass_", metavar="N", help="A Unity shader's pass, by its name or its number from 0.")
+_keywords = click.option("--keyword", "keywords", metavar="NAME", multiple=True, help="A Unity keyword to turn on.")
 _overwrite = click.option("--overwrite", is_flag=True, help="Replace files that difffx did not write, inputs excepted.")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(difffx.__version__)
 def cli() -> None:
-    """Fit game shader effects to reference frames, and take them back into Unity.
+    """Fit game shader effects to reference frames, and take them back into your engine.
 
     Exit 0: done, and a fit is good or approximate. Exit 2: bad input. Exit 3: the best fit is poor.
     """
@@ -33,6 +35,7 @@ def cli() -> None:
     epilog="\b\nExamples:\n"
     "  difffx fit dissolve capture.gif --out result\n"
     "  difffx fit burn frames/ --fps 25 --main-tex card.png --noise-tex noise.png --out result\n"
+    "  difffx fit Assets/Fire.mat capture.mp4 --animate _Amount --out result\n"
     "  difffx fit web clip.mp4 --main-tex web.png --noise-tex mask.png --camera -1.5,0,-13 --out result"
 )
 @click.argument("effect")
@@ -42,6 +45,8 @@ def cli() -> None:
 @click.option("--main-tex", type=_FILE, help="The main texture. Burn and Dissolve recover it if it is left out.")
 @click.option("--noise-tex", type=_FILE, help="The noise texture. Burn and Dissolve recover it if it is left out.")
 @click.option("--texture", "textures", type=form.TEXTURE, multiple=True, help="Any texture of the effect, by its name.")
+@_pass
+@_keywords
 @click.option("--mesh", metavar="FILE", help="An OBJ, glTF or FBX file, or sphere, quad or plane. [Web: sphere]")
 @click.option("--fps", type=form.NUMBER, help="The frame rate. [the clip's timestamps, or 30]")
 @click.option("--times", type=form.TIMES, help="Each frame's time in seconds.")
@@ -81,8 +86,9 @@ def cli() -> None:
 def fit(**arguments: Any) -> int:
     """Fit an effect to a clip.
 
-    EFFECT is burn, dissolve, web, or FILE.py:ClassName for your own. CLIP is a GIF, APNG, WebP or video file, a
-    folder or a quoted glob of images, or a flipbook sheet. A value that you give is held, unless --free names it.
+    EFFECT is burn, dissolve or web; your own Unity, Godot or GLSL shader, or a .mat or .tres in its project; or
+    FILE.py:ClassName. CLIP is a GIF, APNG, WebP or video file, a folder or a quoted glob of images, or a flipbook
+    sheet. A value that you give is held, unless --free names it.
     """
     from difffx.cli.fit import run
 
@@ -112,9 +118,20 @@ def render(**arguments: Any) -> None:
 @click.option("--name", help="What the assets are called. [after --out]")
 @_renaming
 def export(result: Path, out: Path, overwrite: bool, name: str | None, properties: list[tuple[str, str]]) -> None:
-    """Write a fit as a Unity shader, material and animation."""
+    """Write a fit as a material and an animation: for your own shader, or with a Unity shader."""
     for note in difffx.load_result(result).export(out, name=name, properties=dict(properties), overwrite=overwrite):
         click.echo(note)
+
+
+@cli.command()
+@click.argument("shader", type=_FILE)
+@_pass
+@_keywords
+def inspect(**arguments: Any) -> None:
+    """Show a shader's parameters, textures and state, and which of its thresholds relax."""
+    from difffx.cli.inspect import run
+
+    run(**arguments)
 
 
 @cli.command()

@@ -49,6 +49,9 @@ class Program:
             for index, step in enumerate(self.steps)
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, (self.steps, self.outputs, self.names)  # another process hashes differently
+
     def __hash__(self) -> int:
         return self._hash
 

@@ -45,6 +45,7 @@ def relax(program: Program, straight_through: bool) -> Program:
     results: list[Symbol] = []
     beyond: list[dict[int, Symbol]] = []  # for each step, its result on the far side of each jump before it
     shares: list[Value] = []
+    numbers: dict[tuple[str, int], int] = {}  # of the jumps, by where they are
 
     def run(index: int, arguments: list[Symbol]) -> Symbol:
         step = program.steps[index]
@@ -60,11 +61,14 @@ def relax(program: Program, straight_through: bool) -> Program:
         jumps = sorted({jump for argument in step.arguments for jump in beyond[argument]})
         beyond.append({j: run(index, [beyond[a].get(j, results[a]) for a in step.arguments]) for j in jumps})
         if MARKED.get(step.operation) in JUMPING:
-            here = channels(results[-1])
+            here, method = channels(results[-1]), MARKED[step.operation]
             for channel, x in enumerate(channels(results[step.arguments[0]])):
-                jump = fast.jump(MARKED[step.operation], x)
-                beyond[-1][len(shares)] = tracer.gather(Vec(*here[:channel], jump.beyond, *here[channel + 1 :]))
-                shares.append(jump.share)
+                jump = fast.jump(method, x)
+                # The floor and the frac of one number jump together, and in a noise they cancel.
+                number = numbers.setdefault(("floor" if method == "frac" else method, x.index), len(shares))
+                shares += [jump.share] * (number == len(shares))
+                far = channels(beyond[-1][number]) if number in beyond[-1] else here
+                beyond[-1][number] = tracer.gather(Vec(*far[:channel], jump.beyond, *far[channel + 1 :]))
 
     def blended(index: int) -> Value:
         changes = {jump: far - results[index] for jump, far in beyond[index].items()}

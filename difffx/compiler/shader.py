@@ -11,7 +11,7 @@ from difffx.compiler.program import Program
 from difffx.compiler.symbol import Symbol, Untraceable
 from difffx.compiler.tracer import Tracer
 from difffx.language.soft import Soft
-from difffx.language.stages import ATTRIBUTES, VARYINGS, Context, Definition, Source, run_fragment, run_vertex
+from difffx.language.stages import ATTRIBUTES, SCENE, VARYINGS, Context, Definition, Source, run_fragment, run_vertex
 from difffx.language.vec import Value, Vec, channels_of
 
 _MACHINERY = ("torch.", "difffx.language.", "difffx.compiler.")
@@ -67,9 +67,9 @@ def passed_widths(vertex: Program | None) -> dict[str, int]:
 
 def width_of(source: Source, kind: type[Definition], passed: Mapping[str, int]) -> int:
     """Of anything that a shader may read."""
-    if source.group == "time":
-        return 1
-    if widths := {"vertex": ATTRIBUTES, "pixel": VARYINGS, "passed": passed}.get(source.group):
+    if source.group in ("time", "size"):
+        return 1 if source.group == "time" else 2
+    if widths := {"vertex": ATTRIBUTES, "pixel": VARYINGS, "passed": passed, "scene": SCENE}.get(source.group):
         return widths[source.name]
     shapes = {place: kind.declared[name].shape for name, place in kind.sources.items()}
     return max(shapes[source], default=1)

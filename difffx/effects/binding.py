@@ -68,7 +68,8 @@ def sort_keywords(
     if camera is not None:
         for name, value in zip(CAMERA, (camera.position, camera.rotation, camera.fov)):
             values[kind.names[Source("stage", name)]] = value
-    images = {name: checked_texture(kind, name, image) for name, image in textures.items() if image is not None}
+    textures = {known_texture(kind, name): image for name, image in textures.items() if image is not None}
+    images = {name: checked_texture(name, image) for name, image in textures.items()}
     changes = {name: value for name, value in keywords.items() if name in OPTION_NAMES}
     options = Options(**{name: getattr(options, name) for name in OPTION_NAMES} | changes) if changes else options
     return Given(values, images, mesh, camera and (camera.near, camera.far)), options
@@ -85,12 +86,28 @@ def known_name(kind: type[Effect], name: str) -> str:
     for known, source in kind.sources.items():
         if qualified(source) == name:
             return known
+    if kind.origin and name in kind.origin.held:
+        raise InputError(
+            f"{name} sets a loop's length, a keyword or a blend mode, so it is fixed when the shader is loaded"
+        )
     raise InputError(f"{kind.__name__} has no parameter {name!r}; it has {', '.join(kind.declared)}")
 
 
-def checked_texture(kind: type[Effect], name: str, image: Any) -> Tensor:
-    if name not in kind.declared_textures:
+def texture_roles(kind: type[Effect]) -> dict[str, str]:
+    """Which are "main" and "noise". Of an imported shader's, they are the first, and the other if it reads just one."""
+    first, *others = kind.declared_textures
+    read = [other for other in others if kind.stored_shader and other in kind.stored_shader.textures]
+    roles = {"main": first} | ({"noise": read[0]} if len(read) == 1 else {})
+    return roles | {role: role for role in ("main", "noise") if role in kind.declared_textures}
+
+
+def known_texture(kind: type[Effect], name: str) -> str:
+    if name not in kind.declared_textures and name not in texture_roles(kind):
         raise InputError(f"{kind.__name__} has no texture {name!r}; it has {', '.join(kind.declared_textures)}")
+    return name if name in kind.declared_textures else texture_roles(kind)[name]
+
+
+def checked_texture(name: str, image: Any) -> Tensor:
     if not isinstance(image, Tensor) or not image.is_floating_point():
         raise InputError(f"{name} must be a float tensor in [0, 1]; difffx.load_image reads one from a file")
     if image.ndim < 3 or image.shape[-3] not in (1, 3, 4) or image.numel() == 0:
@@ -109,6 +126,11 @@ def all_textures(kind: type[Effect], given: Given, others: Sequence[Any] = ()) -
         name: given.textures[name] if name in given.textures else new([[[float(c)]] for c in texture.default])
         for name, texture in kind.declared_textures.items()
     }
+
+
+def first_of(textures: Mapping[str, Tensor]) -> Tensor:
+    """The main texture, after which plain numbers take."""
+    return list(textures.values())[0]  # noqa: RUF015 (`torch.compile` traces lists better)
 
 
 def as_given(name: str, param: Param, value: Any, like: Tensor, time: Tensor | None = None) -> Tensor:
@@ -134,8 +156,9 @@ def as_given(name: str, param: Param, value: Any, like: Tensor, time: Tensor | N
 
 def bind(kind: type[Effect], given: Given, time: Time, beside: Sequence[Any] = ()) -> Scene:
     """`beside` are other tensors of the call. Whatever is on the CPU joins anything that is not."""
+    given = given if kind.presets is None else given.over(kind.presets)
     textures, mesh = all_textures(kind, given, [time]), given.mesh or ahead_of_time(default_mesh, kind)
-    like = textures["main"]
+    like = first_of(textures)
     time = as_given("time", _SCALAR, time, like)
     values = {}
     for name, param in kind.declared.items():

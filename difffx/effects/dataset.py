@@ -9,7 +9,7 @@ import torch
 from torch import Generator, Tensor
 from torch.utils.data import Dataset
 
-from difffx.effects.binding import Given, bind, sort_keywords
+from difffx.effects.binding import Given, bind, sort_keywords, texture_roles
 from difffx.effects.effect import Effect
 from difffx.effects.procedural import random_main, random_noise
 from difffx.errors import InputError
@@ -75,7 +75,9 @@ class RandomEffects(Dataset[Item]):
             raise InputError(f"times must be finite, of shape (T,) with T >= 1, not {tuple(self.times.shape)}")
         self.given, self.options = sort_keywords(kind, keywords, Options(size, softness=0), main, noise)
         self.kind, self.length, self.size, self.seed = kind, length, size, seed
-        self.main, self.noise = (_as_stack(name, self.given.textures.pop(name, None)) for name in ("main", "noise"))
+        self.roles, given = texture_roles(kind), self.given.over(kind.presets) if kind.presets else self.given
+        images = {role: given.textures.pop(name, None) for role, name in self.roles.items()}
+        self.given, (self.main, self.noise) = given, (_as_stack(role, images.get(role)) for role in ("main", "noise"))
         bind(kind, self.given, self.times)  # fail here, and not later in a worker
         self.params = _drawn_params(kind, ranges, self.given.values)
 
@@ -95,8 +97,9 @@ class RandomEffects(Dataset[Item]):
             self._texture(self.main, random_main, generator),
             self._texture(self.noise, random_noise, generator),
         )
+        textures = {name: main if role == "main" else noise for role, name in self.roles.items()}
         frames = draw(
-            bind(self.kind, Given(parameters, {"main": main, "noise": noise}).over(self.given), self.times),
+            bind(self.kind, Given(parameters, textures).over(self.given), self.times),
             self.options,
         )
         return Item(frames=frames, times=self.times.clone(), main=main, noise=noise, parameters=parameters)

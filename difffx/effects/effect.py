@@ -10,6 +10,7 @@ from difffx.compiler.shader import Shader
 from difffx.effects.binding import Given, Time, bind, sort_keywords
 from difffx.effects.holding import Holding
 from difffx.effects.names import namespace
+from difffx.effects.origin import Origin
 from difffx.language.declarations import Param, State, Texture
 from difffx.language.soft import Soft
 from difffx.language.stages import Kept, Passed, Pixel, Source, Values, Vertex
@@ -30,6 +31,7 @@ class Effect(Holding):
     state: ClassVar[State] = State()
     noise_property: ClassVar[str] = "_DissolveMap"
     stored_shader: ClassVar[Shader | None] = None  # in place of the functions, for an effect that was read from a file
+    origin: ClassVar[Origin | None] = None  # of one that was imported
 
     main: Any = Texture()
     noise: Any = Texture(follows="main")

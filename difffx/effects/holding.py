@@ -13,6 +13,7 @@ from difffx.effects.binding import (
     as_given,
     checked_texture,
     default_mesh,
+    first_of,
     is_texture,
     known_name,
     sort_keywords,
@@ -38,6 +39,7 @@ class Holding(Holder):
     sources: ClassVar[dict[str, Source]] = {}
     names: ClassVar[dict[Source, str]] = {}
     slots: ClassVar[dict[Source, str]] = {}
+    presets: ClassVar[Given | None] = None  # what an imported material brings along
 
     @classmethod
     def needs(cls, attribute: str) -> bool:
@@ -51,12 +53,14 @@ class Holding(Holder):
         self.clip_planes = given.clip_planes or USUAL_PLANES
         # What the user did not give, a fit may look for in the clip.
         self.given, self.given_options = {*given.values, *given.textures}, OPTION_NAMES & keywords.keys()
+        if self.presets:
+            self.given, given = self.given | self.presets.textures.keys(), given.over(self.presets)
         # A Parameter that has been set aside, which an optimizer may still hold.
         self._retired: dict[str, nn.Parameter] = {}
         mesh = given.mesh or default_mesh(kind)
         device = device_among(leaves([*given.textures.values(), *given.values.values(), mesh and mesh.vertices]))
         textures = all_textures(kind, given)
-        device = textures["main"].device if device.type == "cpu" else device
+        device = first_of(textures).device if device.type == "cpu" else device
         images = {self.slots[Source("texture", name)]: image for name, image in textures.items()}
         parts = {slot: getattr(mesh, part, None) for slot, part in _MESH_SLOTS.items()}
         for slot, tensor in (images | parts).items():
@@ -124,10 +128,10 @@ class Holding(Holder):
     def _converted(self, name: str, value: Any) -> Tensor | nn.Module | None:
         kind: Any = type(self)
         if is_texture(kind, name):
-            return checked_texture(kind, name, value)
+            return checked_texture(name, value)
         if value is None:
             return None
-        param, like = self.declared[known_name(kind, name)], self.textures()["main"]
+        param, like = self.declared[known_name(kind, name)], first_of(self.textures())
         tensor = as_given(name, param, value, like, like.new_zeros(()))
         if isinstance(value, nn.Module):
             return value if like.is_cpu else value.to(like.device)
@@ -164,13 +168,13 @@ class Holding(Holder):
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
         if self.options.mipmaps and _FOUND_MIPMAPS not in self.given_options:
-            destination[prefix + _FOUND_MIPMAPS] = self.textures()["main"].new_ones(())
+            destination[prefix + _FOUND_MIPMAPS] = first_of(self.textures()).new_ones(())
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
         if state.pop(prefix + _FOUND_MIPMAPS, None) is not None:
             self.options = dataclasses.replace(self.options, mipmaps=True)
         self._upgrade(state, prefix)
-        stored, like = entries(state, prefix), self.textures()["main"]
+        stored, like = entries(state, prefix), first_of(self.textures())
         present = {key.partition(".")[0] for key in stored}
         for source, slot in [*self.slots.items(), *((None, slot) for slot in _MESH_SLOTS)]:
             name = self.names.get(source)  # type: ignore[arg-type]

@@ -9,7 +9,7 @@ from difffx.language.declarations import Param, Texture
 from difffx.language.stages import Source
 from difffx.scene.stage import STAGE_PARAMS
 
-_PLAIN_NAME = re.compile("(?!__)[A-Za-z_][A-Za-z0-9_]*")
+_PLAIN_NAME = re.compile("(?!__\\w*__$)[A-Za-z_][A-Za-z0-9_]*")
 _PLACING = {"tiling": (-8, 8), "offset": (-1, 1)}
 
 

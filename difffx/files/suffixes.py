@@ -23,3 +23,6 @@ VIDEO_CONTAINERS = {
     "yuv4mpegpipe": (".y4m",),
 }
 VIDEO_SUFFIXES = tuple(suffix for suffixes in VIDEO_CONTAINERS.values() for suffix in suffixes)
+GLSL_SUFFIXES = (".glsl", ".frag", ".fs", ".fsh", ".fp")
+SHADER_SUFFIXES = (".shader", ".gdshader", *GLSL_SUFFIXES, ".mat", ".tres")
+GRAPH_SUFFIX = ".shadergraph"

@@ -70,7 +70,7 @@ def fit(
     effect, free = prepared(effect, free, fix, animate)
     params, weight = searched_ranges(effect, ranges), weight_of(ignore, clip)
     held, picture = held_values(fix, clip)
-    notes: list[str] = []
+    notes = [f"left out of the shader: {what}" for what in effect.origin.left_out] if effect.origin else []
     solve = fit_any
     if _vanishes_in_place(effect):
         # Only these need SciPy, whose import takes half as long as a whole fit of a Web.
@@ -108,9 +108,10 @@ def fit(
 
 def _vanishes_in_place(effect: Effect) -> bool:
     """Whether it is a flat Burn or Dissolve that stands still, under the names that they have."""
+    if type(effect).fragment not in (Burn.fragment, Dissolve.fragment):
+        return False
     plainly_named = all(effect.names[source] == name for name, source in Effect.sources.items())
-    is_one = type(effect).fragment in (Burn.fragment, Dissolve.fragment)
-    return is_one and effect.mesh is None and plainly_named and not vector_curves(effect)
+    return effect.mesh is None and plainly_named and not vector_curves(effect)
 
 
 def _learning_rates(problem: Problem) -> dict[Tensor, float]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import torch
 
 from difffx.compiler.shader import shader_if_any
+from difffx.effects.binding import texture_roles
 from difffx.effects.effect import Effect
 from difffx.fitting.guesses.backdrop import guess_background, refit_background
 from difffx.fitting.guesses.searches import (
@@ -33,7 +34,11 @@ _FINISH = (Stage(0.0, 2, 12, enough=0.05),)
 def fit_any(problem: Problem) -> None:
     guess_background(problem)
     shader = shader_if_any(type(problem.effect))
-    if missing := sorted(shader.textures - problem.effect.given - {"main"}) if shader else []:
+    if (
+        missing := sorted(shader.textures - problem.effect.given - {texture_roles(type(problem.effect))["main"]})
+        if shader
+        else []
+    ):
         problem.doubts.append(f"The effect reads a {missing[0]} texture, and none was given.")
     attempts = []
     for effort, rect in itertools.product(_EFFORTS, _viewports(problem)):

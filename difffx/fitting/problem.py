@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from difffx.compiler.loss import squared_error
-from difffx.effects.binding import Given
+from difffx.effects.binding import Given, first_of
 from difffx.effects.effect import Effect
 from difffx.fitting.outcome import Progress
 from difffx.fitting.smoothing import pooled
@@ -73,7 +73,7 @@ class Problem:
         self.step = lattice_step(math.prod(self.clip.size), min(_FRAME_PIXELS, _CLIP_PIXELS / len(self.clip)))
         self.frames = self.clip.read(self.step)
         self.times = torch.tensor(self.clip.times)
-        self.device = self.effect.textures()["main"].device
+        self.device = first_of(self.effect.textures()).device
         self.values: Values = {name: torch.tensor(param.default) for name, param in CLIP_PARAMS.items()}
         self.animated: list[str] = []
         for name, value in self.effect.values().items():

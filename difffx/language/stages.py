@@ -10,14 +10,19 @@ from difffx.language.vec import Value, Vec, channels_of
 
 # With their widths.
 ATTRIBUTES = {"position": 3, "normal": 3, "uv": 2, "colour": 4}
-VARYINGS = {"uv": 2, "normal": 3, "position": 3, "view": 3, "screen": 2, "colour": 4, "facing": 1}
+VARYINGS = {"uv": 2, "normal": 3, "position": 3, "view": 3, "screen": 2, "colour": 4, "facing": 1, "depth": 1}
+# What only imported shaders read. The first six are the rows of the object's and the camera's matrices. "screen" is
+# the pixels across `pixel.screen`, "viewport" those of the quad or the camera's view, "lens" the focal length in half
+# heights and the clip planes, and "linear" that option.
+SCENE = {f"{of}_{axis}": 4 for of in ("world", "camera") for axis in "xyz"}
+SCENE |= {"screen": 2, "viewport": 2, "lens": 3, "linear": 1}
 _MOST_PASSED = 4  # channels of one value, as in a shader
 
 Group = Literal[
     # What a shader reads: its own parameters, the stage's, those of each texture, and what varies.
-    "value", "stage", "tiling", "offset", "time", "vertex", "pixel", "passed",
+    "value", "stage", "tiling", "offset", "time", "vertex", "pixel", "passed", "scene", "size",
     # What the passes and the renderer add.
-    "softness", "frame", "matrix", "size", "layer", "constant", "texture", "image", "corner", "place", "carried",
+    "softness", "frame", "matrix", "layer", "constant", "texture", "image", "corner", "place", "carried",
     "seed",
 ]  # fmt: skip
 
@@ -118,7 +123,7 @@ class Pixel:
 
     uv: untiled. colour: the vertices' RGBA. screen: 0 to 1 across the view, from its bottom left.
     position, normal, view: in world space; the last two have length 1, and `view` points at the camera.
-    facing: 1 on a front face, and 0 on a back face.
+    facing: 1 on a front face, and 0 on a back face. depth: how far it is in front of the camera, which on a quad is 1.
     Any other name is a value that the vertex function passed on, or a texture's sample at its tiled uv.
     """
 

@@ -32,6 +32,7 @@ from difffx.render.shading import SCREEN
 from difffx.scene.colour import as_background, blended, over
 from difffx.scene.options import Options
 from difffx.scene.sampler import Sampling
+from difffx.scene.stacks import remembered
 from difffx.scene.stage import Scene, broadcast
 
 Background = Tensor | Sequence[float] | None
@@ -174,13 +175,19 @@ def _still_image(still: StillPass, feed: Feed, fills_frame: bool, language: str 
     if texel_for_pixel and _is_plainly(placed.tiling, [1, 1]) and _is_plainly(placed.offset, [0, 0]):
         return feed.flattened(feed.get(Source("texture", still.sampling.name)).view(placed.image.shape), 3)
     uniforms = [feed.get(source) for source in still.code.reads if source.group not in ("texture", "place")]
-    return tiers.run(Job(still.code, feed, max([uniform.shape[0] for uniform in uniforms])), language)
+    job = Job(still.code, feed, max([uniform.shape[0] for uniform in uniforms]))
+    is_plain = tiers.is_eager() and job.frames == 1 and all([x.is_cpu and not x.requires_grad for x in uniforms])
+    if not is_plain or sum([source.group == "texture" for source in still.code.reads]) > 1:
+        return tiers.run(job, language)
+    key = still, feed.size, *(tuple(uniform.flatten().tolist()) for uniform in uniforms)
+    return remembered(placed.image, key, lambda: tiers.run(job, language))
 
 
 def _own_size(scene: Scene) -> tuple[int, int]:
     """The main texture's, unless that is a single colour and another is not."""
     sizes = [(placed.image.shape[-2], placed.image.shape[-1]) for placed in scene.material.textures.values()]
-    return _MESH_SIZE if scene.stage.mesh else next(iter([size for size in sizes if size != (1, 1)]), (1, 1))
+    plain = (1, 1) if scene.material.kind.stored_shader is None else _MESH_SIZE  # an imported one may need no texture
+    return _MESH_SIZE if scene.stage.mesh else next(iter([size for size in sizes if size != (1, 1)]), plain)
 
 
 def _with_softness(scene: Scene, options: Options) -> Scene:

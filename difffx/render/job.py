@@ -12,7 +12,7 @@ from difffx.language.stages import Source
 from difffx.render.composite import Layering
 from difffx.render.pipeline import NORMAL_TO_WORLD, TO_SCREEN, TO_WORLD, Pass, Recipe
 from difffx.render.shading import FRAME, VIEWPORT, WHOLE_FRAME
-from difffx.scene.camera import normal_to_world, object_to_screen, object_to_world
+from difffx.scene.camera import lens, matrix_row, normal_to_world, object_to_screen, object_to_world
 from difffx.scene.options import Options
 from difffx.scene.stacks import as_stack
 from difffx.scene.stage import Scene
@@ -69,11 +69,28 @@ class Feed:
             return object_to_screen(stage, self.batched(VIEWPORT), self.size).flatten(-2)
         if source in (TO_WORLD, NORMAL_TO_WORLD):
             return (object_to_world if source == TO_WORLD else normal_to_world)(stage).flatten(-2)
+        if source.group == "scene":
+            return self._of_scene(source.name)
         return self._of_frame(source) if source.group == "frame" else scene.value(source)
+
+    def _of_scene(self, name: str) -> Tensor:
+        stage = self.scene.stage
+        if name in ("screen", "viewport"):
+            pixels = self.like.new_tensor(self._whole_size[::-1])
+            return pixels if name == "screen" and stage.mesh is None else pixels * stage.rect[..., 2:]
+        if name == "linear":
+            return self.like.new_full((1,), float(self.options.linear))
+        return lens(stage) if name == "lens" else matrix_row(stage, name)
+
+    @property
+    def _whole_size(self) -> tuple[int, int]:
+        """Before thinning and supersampling."""
+        thinning, samples = self.scene.stage.thinning, self.options.supersample
+        return thinning.size if thinning else (self.size[0] // samples, self.size[1] // samples)
 
     def _of_frame(self, source: Source) -> Tensor:
         (height, width), stage, samples = self.size, self.scene.stage, self.options.supersample
-        step, (full_height, full_width) = stage.thinning or (1, (height // samples, width // samples))
+        step, (full_height, full_width) = stage.thinning.step if stage.thinning else 1, self._whole_size
         if source == FRAME:
             return self.like.new_tensor([width, height, self.options.edge_softness * samples, 1 / step])
         if source == VIEWPORT and step == 1:

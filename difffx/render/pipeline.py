@@ -31,7 +31,7 @@ TO_SCREEN, TO_WORLD, NORMAL_TO_WORLD = (Source("matrix", name) for name in ("scr
 OBJECT_POSITION = "object position"
 
 _WIDTHS = {PLACE: 2, SCREEN: 3, FRAME: 4, VIEWPORT: 4, WHOLE_FRAME: 4, BACKGROUND_PICTURE: 3, BACKGROUND_COLOUR: 3}
-_GROUP_WIDTHS = {"size": 2, "matrix": 12, "layer": 1, "softness": 1, "constant": 1}
+_GROUP_WIDTHS = {"matrix": 12, "layer": 1, "softness": 1, "constant": 1}
 
 
 class Recipe(NamedTuple):
@@ -80,7 +80,7 @@ def pipeline(recipe: Recipe) -> Pipeline:
     if program and correlated and blend not in (False, "premultiplied"):
         program = with_cuts_discarded(program)
     if program:
-        program = relax(program, recipe.straight_through) if recipe.relaxed else exact(program)
+        program = _decided(program, recipe)
         correlated &= program.steps[program.outputs["kept"]].operation != "constant"
     layering = Layering(3 if blend == "multiplied" else 1, correlated)
     if not recipe.on_mesh:
@@ -104,7 +104,7 @@ def vertex_pass(recipe: Recipe, needed: tuple[str, ...] | None) -> Pass:
         if shader is None:
             moved |= run_vertex(shading)
         elif shader.vertex:
-            moved |= lower(shader.vertex, inputs.tracer, shading)  # type: ignore[attr-defined]
+            moved |= lower(_decided(shader.vertex, recipe), inputs.tracer, shading)  # type: ignore[attr-defined]
         position = moved[OBJECT_POSITION] = moved["position"]
         moved[SCREEN.name] = transformed(shading.vector(TO_SCREEN), position)
         moved["position"] = transformed(shading.vector(TO_WORLD), position)
@@ -129,6 +129,10 @@ def scoring_pass(pixel: Program, scoring: Scoring) -> Program:
         compared = _Compared(tracer, {DRAWN: drawn, WANTED: tracer.input(Channel(TARGET, index))})
         total += lower(scoring.loss, tracer, compared)["loss"]  # type: ignore[arg-type]
     return tracer.program({0: total * tracer.input(Channel(WEIGHT)) if scoring.weighted else total})
+
+
+def _decided(program: Program, recipe: Recipe) -> Program:
+    return relax(program, recipe.straight_through) if recipe.relaxed else exact(program)
 
 
 def _flat_pipeline(recipe: Recipe, program: Program | None, layering: Layering) -> Pipeline:

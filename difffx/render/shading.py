@@ -125,7 +125,9 @@ class OnQuad(_AtPixel):
             return self._across(VIEWPORT if name == "uv" else WHOLE_FRAME, self.vector(PLACE))
         if name == "position":
             return self._computed(Vec(self.varying("uv") - 0.5, 0.0))
-        return self._computed({"facing": 1.0, "colour": Vec(1.0, 1.0, 1.0, 1.0)}.get(name, Vec(0.0, 0.0, -1.0)))
+        return self._computed(
+            {"facing": 1.0, "depth": 1.0, "colour": Vec(1.0, 1.0, 1.0, 1.0)}.get(name, Vec(0.0, 0.0, -1.0))
+        )
 
     def coverage(self, soft: bool) -> Value:
         place, extent = self._within(VIEWPORT, self.vector(PLACE))
@@ -149,6 +151,8 @@ class OnMesh(_AtPixel):
         if name == "facing":
             area = self._own_weights.x + self._own_weights.y + self._own_weights.z
             return (area > 0).type_as(area)
+        if name == "depth":
+            return self._interpolated(SCREEN.name, self._own_weights).z
         if name == "view":
             return normalize(self.read(Source("stage", "camera_position")) - self.varying("position"))
         value = self._interpolated(name, self._own_weights)

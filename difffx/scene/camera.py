@@ -45,6 +45,23 @@ def object_to_world(stage: Stage) -> Tensor:
     return _affine(rotation_matrix(stage.rotation) * stage.scale[..., None, :], stage.position[..., None])
 
 
+def matrix_row(stage: Stage, name: str) -> Tensor:
+    """`(..., 4)`: one of "world_x" to "camera_z", which take the object's space or the camera's to the world."""
+    camera = name.startswith("camera")
+    rows = (
+        _affine(rotation_matrix(stage.camera_rotation), stage.camera_position[..., None])
+        if camera
+        else object_to_world(stage)
+    )
+    return rows[..., "xyz".index(name[-1]), :]
+
+
+def lens(stage: Stage) -> Tensor:
+    """`(..., 3)`: the focal length in half heights of the view, and the clip planes."""
+    focal = 1 / torch.tan(stage.fov * (math.pi / 360))
+    return torch.cat([focal, *[torch.full_like(focal, plane) for plane in stage.clip_planes]], -1)
+
+
 def normal_to_world(stage: Stage) -> Tensor:
     """`(..., 3, 4)`, up to length."""
     return _affine(rotation_matrix(stage.rotation) / stage.scale[..., None, :], 0 * stage.position[..., None])

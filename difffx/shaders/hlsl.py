@@ -60,7 +60,7 @@ def vertex_body(program: Program, passed: Mapping[str, str], surroundings: Surro
     """It assigns each output in `passed` to the variable named there, and returns the position."""
     outputs = [name for name in program.outputs if name == "position" or name in passed]
     statements, texts = _write(
-        _readable(program, lambda results: {name: results[name] for name in outputs}), surroundings
+        _readable(exact(program), lambda results: {name: results[name] for name in outputs}), surroundings
     )
     assignments = [f"{passed[name]} = {text};" for name, text in texts.items() if name != "position"]
     return _lines([*statements, *assignments, f"return {texts['position']};"])

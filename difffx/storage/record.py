@@ -4,6 +4,7 @@ import difflib
 import json
 from collections import Counter
 from collections.abc import Collection, Iterable
+from types import UnionType
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 import msgspec
@@ -82,8 +83,8 @@ class Record(NamedTuple):
     crop: tuple[int, int, int, int]
     frames: list[int]
     times: list[float]
-    main: StoredImage
-    noise: StoredImage
+    main: StoredImage | None
+    noise: StoredImage | None
     background: Any
     mesh: str | None
     estimates: dict[str, Estimates]
@@ -106,6 +107,8 @@ def parse(text: bytes) -> Any:
 def checked(value: Any, shape: Any, where: str = "") -> Any:
     """`value` as `shape`, in which a NamedTuple stands for a table of those fields. `where` is its place."""
     origin, inside = get_origin(shape), get_args(shape)
+    if inside[1:] == (type(None),) and origin is UnionType and hasattr(inside[0], "_fields"):
+        return value and checked(value, inside[0], where)
     fields = getattr(shape, "_fields", None)
     if fields is not None:
         table, hints = checked(value, dict, where), get_type_hints(shape, include_extras=True)

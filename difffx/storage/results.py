@@ -67,8 +67,8 @@ def write_result(outcome: Outcome, folder: Path) -> None:
         "crop": outcome.crop,
         "frames": outcome.frames,
         "times": outcome.times,
-        "main": textures.pop("main"),
-        "noise": textures.pop("noise"),
+        "main": textures.pop("main", None),
+        "noise": textures.pop("noise", None),
         "background": None
         if background is None
         else background.tolist()
@@ -127,7 +127,11 @@ def _outcome(record: Record, folder: Path, kind: type[Effect] | None) -> Outcome
             mesh = Mesh(**{name: torch.from_numpy(parts[name]) for name in parts})
     options = {name: value for name, value in record.options._asdict().items() if value is not None}
     entries = {"main": record.main, "noise": record.noise, **record.textures}
-    effect = kind(textures={name: _read_image(folder, entry) for name, entry in entries.items()}, mesh=mesh, **options)
+    if missing := [name for name in ("main", "noise") if name in kind.declared_textures and not entries[name]]:
+        raise InputError(f"{missing[0]} cannot be null: {record.effect} has that texture")
+    effect = kind(
+        textures={name: _read_image(folder, entry) for name, entry in entries.items() if entry}, mesh=mesh, **options
+    )
     check_names(record.free, [*kind.declared, *kind.declared_textures], f"free: {record.effect} has no parameter")
     effect.fix(**_values(record, effect)).free(*record.free)
     effect.clip_planes = record.clip_planes

@@ -9,14 +9,17 @@ from difffx.compiler.program import Program
 from difffx.compiler.shader import Shader, Tracing, passed_widths, shader_if_any
 from difffx.compiler.tracer import Tracer
 from difffx.effects.effect import Effect
+from difffx.effects.made import effect_class
+from difffx.effects.origin import Origin
 from difffx.errors import InputError
 from difffx.language.declarations import Param, State, Texture
 from difffx.language.stages import Sampler, Source
 from difffx.language.vec import Value, Vec, as_value, channels_of
+from difffx.storage.record import checked
 
 _OUTPUTS = {"position": 3}, {"rgb": 3, "alpha": 1, "kept": 1}
 _OWN_INPUTS = ("vertex",), ("pixel", "passed")
-_UNIFORMS = ("value", "stage", "tiling", "offset", "time")
+_UNIFORMS = ("value", "stage", "tiling", "offset", "time", "scene", "size")
 
 
 def shader_record(kind: type[Effect]) -> dict[str, Any] | None:
@@ -28,6 +31,7 @@ def shader_record(kind: type[Effect]) -> dict[str, Any] | None:
         "textures": {name: dataclasses.asdict(texture) for name, texture in kind.declared_textures.items()},
         "state": dataclasses.asdict(kind.state),
         "noise_property": kind.noise_property,
+        **({"origin": dict(zip(Origin._fields[:-2], kind.origin))} if kind.origin else {}),
         **{stage: program and _program_record(program) for stage, program in shader._asdict().items()},
     }
 
@@ -50,9 +54,13 @@ def declared_effect(name: str, record: dict[str, Any]) -> type[Effect]:
             for key, fields in record[section].items()
         }
 
-    kind: Any = type(name, (Effect,), {"state": State(**record["state"]), "noise_property": record["noise_property"]})
-    kind.declare(declarations(Param, "parameters"), declarations(Texture, "textures"))
-    return kind
+    attributes = {"state": State(**record["state"]), "noise_property": record["noise_property"]}
+    textures = {} if "origin" in record else Effect.declared_textures
+    if "origin" in record:
+        attributes["origin"] = checked(record["origin"], Origin, "shader.origin")
+    return effect_class(
+        name, declarations(Param, "parameters"), textures | declarations(Texture, "textures"), attributes
+    )
 
 
 def _program_record(program: Program) -> dict[str, Any]:
@@ -93,6 +101,8 @@ def _step(tracing: Tracing, stage: int, operation: str, arguments: list[Value], 
     match operation:
         case "constant":
             return tracing.tracer.number(float(detail))
+        case "input" if detail[0] == "size" and detail[1] not in tracing.kind.declared_textures:
+            raise KeyError(detail)
         case "input" if detail[0] in (*_UNIFORMS, *_OWN_INPUTS[stage]):
             return tracing.read(Source(*detail))
         case "swizzle":

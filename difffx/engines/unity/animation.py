@@ -1,7 +1,7 @@
 """An effect's curves as Unity's animation clips: one for its object, and one for the camera."""
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ _TRANSFORM, _CAMERA, _MESH_RENDERER = 4, 20, 23  # Unity's numbers for these cla
 _MATERIAL = 22  # its number for a binding to a material's property
 _HASH_BITS = 28  # of a property's name, above which stands the component, or this for a float
 _FLOAT = 8
+_COLOUR = 4  # what a colour's components count from
 
 
 class Track(NamedTuple):
@@ -46,16 +47,21 @@ _MOTIONS = {
 
 
 def write_clips(
-    folder: Path, name: str, effect: Effect, names: Mapping[Source, str], span: tuple[float, float]
+    folder: Path,
+    name: str,
+    effect: Effect,
+    names: Mapping[Source, str],
+    span: tuple[float, float],
+    colours: Collection[str] = (),
 ) -> list[str]:
-    """With a controller for each, and return notes on them."""
+    """With a controller for each, and return notes on them. `colours` are the properties of that type."""
     moving = {effect.sources[key]: value for key, value in _with_followers(effect).items()}
     curves = {source: [cut(keys, *span) for keys in components] for source, components in moving.items()}
     curves[TIME] = [cut([Key(time, time, 1.0, 1.0) for time in sorted(set(span))], *span)]
     on_stage = {source.name: keys for source, keys in curves.items() if source.group == "stage" and effect.mesh}
     lens = [Track("field of view", _CAMERA, zlib.crc32(b"field of view"), 0, keys) for keys in on_stage.get("fov", ())]
     clips = {
-        name: (list(_material_tracks(effect, curves, names)), {part: part for part in POSE}),
+        name: (list(_material_tracks(effect, curves, names, colours)), {part: part for part in POSE}),
         f"{name}_camera": (lens, dict(zip(POSE, CAMERA[:2]))),
     }
     notes = []
@@ -87,7 +93,7 @@ def _with_followers(effect: Effect) -> dict[str, list[list[Key]]]:
 
 
 def _material_tracks(
-    effect: Effect, curves: Mapping[Source, list[list[Key]]], names: Mapping[Source, str]
+    effect: Effect, curves: Mapping[Source, list[list[Key]]], names: Mapping[Source, str], colours: Collection[str]
 ) -> Iterator[Track]:
     for source, name in names.items():
         components = curves.get(source, [])
@@ -100,5 +106,6 @@ def _material_tracks(
             name = f"{name}_ST"
         hashed = zlib.crc32(name.encode()) % 2**_HASH_BITS
         for index, keys in enumerate(components):
-            suffix, kind = (f".{'xyzw'[index]}", index) if len(components) > 1 else ("", _FLOAT)
+            axes, first = ("rgba", _COLOUR) if name in colours else ("xyzw", 0)
+            suffix, kind = (f".{axes[index]}", first + index) if len(components) > 1 else ("", _FLOAT)
             yield Track(f"material.{name}{suffix}", _MESH_RENDERER, hashed | kind << _HASH_BITS, _MATERIAL, keys)

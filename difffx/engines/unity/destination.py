@@ -16,13 +16,13 @@ from difffx.errors import InputError
 from difffx.files.atomic import replacing_file, replacing_files
 from difffx.files.guard import Guard, check_folder_name
 
-_PACKAGE = ".unitypackage"
+PACKAGE = ".unitypackage"
 _ASSET_NAME = re.compile(r"\w([\w .()+-]{0,62}[\w)])?")
 
 
 def default_name(path: Path) -> str:
     """That of the package or the folder, less what an asset's name cannot hold."""
-    name = path.stem if path.suffix.lower() == _PACKAGE else Path(os.path.abspath(path)).name
+    name = path.stem if path.suffix.lower() == PACKAGE else Path(os.path.abspath(path)).name
     return _as_asset_name(name)
 
 
@@ -44,7 +44,7 @@ def check_asset_name(name: str) -> None:
 @contextmanager
 def exporting_to(path: Path, name: str, guard: Guard) -> Iterator[Path]:
     """An empty folder for assets and their .meta files, which reach `path` if the block succeeds."""
-    if path.suffix.lower() == _PACKAGE:
+    if path.suffix.lower() == PACKAGE:
         guard.check([path], _is_our_package)
         with replacing_file(path) as package:
             staging = package.with_name("assets")
@@ -52,7 +52,7 @@ def exporting_to(path: Path, name: str, guard: Guard) -> Iterator[Path]:
             yield staging
             _pack(package, _assets(staging), f"Assets/difffx/{name}")
     else:
-        check_folder_name(path, f"an export is written to a {_PACKAGE} or a folder")
+        check_folder_name(path, f"an export is written to a {PACKAGE} or a folder")
         with replacing_files(path) as staging:
             yield staging
             guard.check([path / file.name for file in sorted(staging.iterdir())], _is_our_asset)

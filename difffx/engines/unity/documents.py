@@ -42,19 +42,6 @@ def reading(path: File, class_name: str) -> Iterator[dict[str, Any]]:
         raise InputError(f"{path}: its {class_name} is cut short or malformed ({cause})") from error
 
 
-def find_asset(guid: str, suffix: str, near: Path) -> Path | None:
-    """The asset with this GUID in the project that holds `near`, or outside a project, in the same folder."""
-    near = near.resolve()
-    project = next((folder.parent for folder in near.parents if folder.name in ("Assets", "Packages")), None)
-    pattern = f"*{suffix}.meta"
-    places = [(project / part).rglob(pattern) for part in ("Assets", "Packages")] if project else []
-    for metas in (near.parent.glob(pattern), *places):
-        for meta in metas:
-            if f"guid: {guid}".encode() in meta.read_bytes():
-                return meta.with_suffix("")
-    return None
-
-
 def finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError(f"{text} is not a finite number")

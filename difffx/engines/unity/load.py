@@ -89,7 +89,12 @@ def _material(path: File, kind: type[Effect], names: dict[Source, str], passed_o
     moments = [name for name, keys in found.items() if set(keys) <= set(passed_over)]
     for key in passed_over:
         imported.pop(key, None)
-    unused = [name for part in material for name in part if name not in found and name != names[TIME]]
+    unused = [
+        name
+        for part in (material.slots, material.scalars, material.vectors)
+        for name in part
+        if name not in found and name != names[TIME]
+    ]
     imported.notes = _notes(
         path,
         {

@@ -14,6 +14,12 @@ from difffx.language.stages import ATTRIBUTES, VARYINGS, Source
 from difffx.shaders import hlsl
 
 _MOST_VARYINGS = 10  # of shader model 3
+_SCENE = {
+    **{f"world_{axis}": f"unity_ObjectToWorld[{row}]" for row, axis in enumerate("xyz")},
+    **{f"camera_{axis}": f"unity_CameraToWorld[{row}]" for row, axis in enumerate("xyz")},
+    "screen": "_ScreenParams.xy",
+    "lens": "float3(unity_CameraProjection[1][1], _ProjectionParams.yz)",
+}
 _HELPERS = ("Ramp", "Power", "Upwards")
 
 
@@ -34,11 +40,14 @@ def write_shader(
     names: Mapping[Source, str],
     slots: Mapping[str, Slot],
     properties: list[Property],
+    size: tuple[int, int],
     *,
     linear: bool,
 ) -> None:
-    uniforms = dict(names)
+    supplied = _SCENE | {"viewport": f"float2({size[1]}, {size[0]})", "linear": str(float(linear))}
+    uniforms = {Source("scene", name): text for name, text in supplied.items()} | dict(names)
     for texture, slot in slots.items():
+        uniforms[Source("size", texture)] = f"{slot.name}_TexelSize.zw"
         uniforms |= {Source("tiling", texture): f"{slot.name}_ST.xy", Source("offset", texture): f"{slot.name}_ST.zw"}
     reads, widths = shader.fragment.reads, VARYINGS | passed_widths(shader.vertex)
     variables = {source: source.name for source in reads if source.group == "pixel"}
@@ -58,7 +67,8 @@ def write_shader(
     parameters = {variable: widths[source.name] for source, variable in variables.items()}
     parameters |= {"screen": 2} if "Upwards(" in fragment else {}
     # The view follows from the position, and the facing comes with the triangle.
-    varyings = {name: width for name, width in parameters.items() if name not in ("view", "facing")}
+    varyings = {name: width for name, width in parameters.items() if name not in ("view", "facing", "depth")}
+    varyings |= {"screen": 2} if "depth" in parameters else {}
     varyings |= {"position": 3} if "view" in parameters else {}
     if len(varyings) > _MOST_VARYINGS:
         raise InputError(f"the effect interpolates {len(varyings)} values, and a shader has room for {_MOST_VARYINGS}")
@@ -74,6 +84,7 @@ def write_shader(
         path,
         slots=slots,
         properties=properties,
+        sized=[source.name for source in shader.reads if source.group == "size"],
         state=state,
         linear=linear,
         attributes=[name for name in ATTRIBUTES if name in {*attributes, *moving}],

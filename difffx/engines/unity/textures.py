@@ -28,11 +28,13 @@ class Slot(NamedTuple):
         return self.srgb and not self.sampling.mipmaps and self.sampling.filter != "point"
 
 
-def write_texture(path: Path, name: str, placed: Placed, sampling: Sampling, mip_bias: float) -> Slot:
+def write_texture(
+    path: Path, name: str, placed: Placed, sampling: Sampling, mip_bias: float, *, may_be_deep: bool
+) -> Slot:
     """`name` is its property."""
     image = placed.image
     finer, grey = not holds_exactly(image, 8), bool((image[:3] == image[:1]).all() and (image[3:] == 1).all())
-    deep = finer and grey and sampling.name != "main"  # which a user's own shader may read, in all its channels
+    deep = finer and grey and may_be_deep
     if deep:
         # No 16-bit format is decoded when it is sampled, so the file holds what the shader should see.
         save_image(path, srgb_to_linear(image[:1]) if sampling.decoded else image[:1], bits=16)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from difffx.compiler.derivatives import adjoint
-from difffx.compiler.program import Channel, Program, Step
+from difffx.compiler.program import Channel, Program, Step, needed_for
 from difffx.compiler.symbol import Symbol
 from difffx.compiler.tracer import Tracer
 from difffx.language.stages import Source
@@ -63,6 +63,7 @@ class Plan:
     channels: int
     total: bool
     wanted: frozenset[Source]
+    gate: int | None  # the step of `layer` without which a fragment changes nothing
 
     @functools.cached_property
     def saved(self) -> list[int]:
@@ -78,9 +79,9 @@ def plan(signature: Signature, wanted: frozenset[Source] = frozenset()) -> Plan:
         group: tuple(w for w in signature.widths if w[0].group == group) for group in ("image", "texture", "corner")
     }
     uniforms = tuple(entry for entry in signature.widths if entry[0].group not in stored)
-    pixel, layer, pullback, start = signature.pixel, None, None, []
+    pixel, layer, pullback, start, gate = signature.pixel, None, None, [], None
     if signature.fragment and signature.layering:
-        pixel, layer = _composited(pixel, signature.fragment, signature.layering)
+        pixel, layer, gate = _composited(pixel, signature.fragment, signature.layering)
         start = signature.layering.start
     if wanted:
         layered = layer is not None and not wanted.isdisjoint(layer.reads)
@@ -90,10 +91,11 @@ def plan(signature: Signature, wanted: frozenset[Source] = frozenset()) -> Plan:
             adjoint(layer, active, dict(uniforms), seeded=True, with_results=False) if layer and layered else None
         )
     channels, (images, textures, corners) = len(signature.pixel.outputs), stored.values()
-    return Plan(pixel, layer, pullback, start, uniforms, images, textures, corners, channels, signature.total, wanted)
+    tables = uniforms, images, textures, corners
+    return Plan(pixel, layer, pullback, start, *tables, channels, signature.total, wanted, None if pullback else gate)
 
 
-def _composited(pixel: Program, fragment: Program, layering: Layering) -> tuple[Program, Program]:
+def _composited(pixel: Program, fragment: Program, layering: Layering) -> tuple[Program, Program, int | None]:
     tracer = Tracer(keeps_vectors=False)
     carried = [tracer.input(Channel(CARRIED, index)) for index in range(len(layering.start))]
 
@@ -105,6 +107,20 @@ def _composited(pixel: Program, fragment: Program, layering: Layering) -> tuple[
         results = tracer.replay(program, rule)
         return [results[index] for index in program.outputs.values()]
 
-    return tracer.program(dict(enumerate(outputs(pixel)))), tracer.program(
-        dict(enumerate(layering.add(carried, outputs(fragment))))
-    )
+    shaded = outputs(fragment)
+    added, gate = layering.add(carried, shaded), _common_condition(shaded)
+    layer = tracer.program(dict(enumerate(added)))
+    kept = sorted(needed_for(tracer.steps, [tracer.number(value).index for value in added]))
+    return tracer.program(dict(enumerate(outputs(pixel)))), layer, kept.index(gate) if gate in kept else None
+
+
+def _common_condition(channels: list[Symbol]) -> int | None:
+    """The boolean without which they are all 0, as for a discard."""
+
+    def condition(channel: Symbol) -> int | None:
+        operation = channel.step.operation
+        is_gated = operation == "float" or (operation == "where" and channel.arguments[2].constant == 0)
+        return channel.step.arguments[0] if is_gated else None
+
+    first, *others = {condition(channel) for channel in channels if channel.constant != 0} or {None}
+    return None if others else first

@@ -180,14 +180,18 @@ def _block(
     only_summed = plan.total and (program is plan.pixel or not plan.pixel.feeding(_EXACTING))
     strict = program.feeding(_EXACTING) | (set() if only_summed else needed_for(program.steps, values))
     block = Block([], [], {})
-    results: list[str] = []
-    for index, (operation, arguments, detail, _) in enumerate(program.steps):
+    results: dict[int, str] = {}
+    # A CPU takes one fragment at a time, so it can leave a discarded one as soon as it knows.
+    gate = plan.gate if program is plan.layer and language == "numba" else None
+    deciding = set() if gate is None else needed_for(program.steps, [gate])
+    for index in sorted(range(len(program.steps)), key=lambda index: index not in deciding):
+        operation, arguments, detail, _ = program.steps[index]
         given = [results[argument] for argument in arguments]
-        results.append(recalled.get(index, f"{prefix}{index}"))
+        results[index] = recalled.get(index, f"{prefix}{index}")
         if index in recalled:
             continue
         if operation in ("input", "constant"):
-            results[-1] = names[detail] if operation == "input" else number(detail)
+            results[index] = names[detail] if operation == "input" else number(detail)
             continue
         if operation == "texel":
             table = textures[detail]
@@ -205,7 +209,8 @@ def _block(
             )
             expression = form.format(*given, all=", ".join(given), zero=number(0.0), one=number(1.0))
         is_varying = varies[index] or operation == "texel"
-        (block.varying if is_varying else block.uniform).append(f"{results[-1]} = {expression}")
+        (block.varying if is_varying else block.uniform).append(f"{results[index]} = {expression}")
+        block.varying.extend([f"if not {results[index]}: continue"] * (index == gate))
     block.outputs.update({name: results[index] for name, index in program.outputs.items()})
     return block
 

@@ -1,0 +1,1 @@
+"""Godot's shaders and resources, of versions 3 and 4."""

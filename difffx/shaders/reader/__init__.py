@@ -1,0 +1,1 @@
+"""Shader text as a `Program`: preprocessed, parsed, and then run on symbols."""
