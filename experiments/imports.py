@@ -21,6 +21,8 @@ from reference.opengl import GlslTexture, OpenGL
 
 SIZE, TIME = (72, 96), 1.3
 STAGE = {"scale": (3.0, 3.0, 3.0), "rotation": (20.0, 30.0, 0.0), "camera_position": (0.5, 0.3, -4.0)}
+SOFTNESS = 0.01
+FAITHFUL = 0.01  # the most that a tenth of that softness may change a picture, on average
 LEVELS = 3  # of 255, by which a pixel may differ
 MATCHING = 0.99  # of the pixels
 NUDGE = 0.03  # of a parameter's range
@@ -28,7 +30,7 @@ SHARES = (0.27, 0.43, 0.68)  # of an animated parameter's range, at which it is 
 
 
 class Trial(NamedTuple):
-    """`matching` is the share of pixels. It and `usable` are None where there is nothing to compare, or nothing moves."""
+    """`matching` is a share of the pixels. None is where there is nothing to compare, or nothing moves."""
 
     name: str
     refusal: str = ""
@@ -36,6 +38,7 @@ class Trial(NamedTuple):
     matching: float | None = None
     usable: bool | None = None
     usable_exactly: bool | None = None
+    blurring: float = 0.0  # the mean change that a small softness makes
     picture: Tensor | None = None
 
 
@@ -65,6 +68,7 @@ def summary(trials: list[Trial]) -> dict[str, object]:
         "Match": count([None if trial.matching is None else trial.matching >= MATCHING for trial in trials]),
         "Usable gradient": count([trial.usable for trial in trials]),
         "Without relaxing": count([trial.usable_exactly for trial in trials]),
+        "Relaxed like exact": count([None if trial.refusal else trial.blurring < FAITHFUL for trial in trials]),
         "Median time": f"{1000 * np.median([trial.seconds for trial in trials]):.0f} ms",
     }
 
@@ -72,7 +76,13 @@ def summary(trials: list[Trial]) -> dict[str, object]:
 def row(trial: Trial) -> dict[str, object]:
     matching = "" if trial.matching is None else f"{trial.matching:.1%}"
     usable = {True: "yes", False: "no", None: ""}[trial.usable]
-    return {"Shader": trial.name, "Matching pixels": matching, "Usable": usable, "Refusal": trial.refusal}
+    return {
+        "Shader": trial.name,
+        "Matching pixels": matching,
+        "Usable": usable,
+        "Blurring": f"{trial.blurring:.3f}",
+        "Refusal": trial.refusal,
+    }
 
 
 def try_shader(gl: OpenGL, file: Path, name: str, run: Run) -> Trial:
@@ -92,10 +102,13 @@ def try_shader(gl: OpenGL, file: Path, name: str, run: Run) -> Trial:
     ]
     with torch.no_grad():
         pictures = [_drawn(effect, values).cpu() for values in settings]
+        blurring = max(
+            float((_drawn(effect, v, SOFTNESS / 10).cpu() - exact).abs().mean()) for v, exact in zip(settings, pictures)
+        )
     shares = [_matching(gl, file, effect, values, picture) for values, picture in zip(settings, pictures)]
     matching = None if None in shares else float(np.mean(shares))  # type: ignore[arg-type]
-    usable = (_points_the_way(effect, settings, softness) for softness in (0.01, 0.0))
-    return Trial(name, "", seconds, matching, *usable, pictures[len(pictures) // 2])
+    usable = (_points_the_way(effect, settings, softness) for softness in (SOFTNESS, 0.0))
+    return Trial(name, "", seconds, matching, *usable, blurring, pictures[len(pictures) // 2])
 
 
 def _drawn(effect: difffx.Effect, values: Mapping[str, Any], softness: float = 0.0) -> Tensor:

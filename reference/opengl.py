@@ -109,7 +109,7 @@ class OpenGL:
         """
         return self._call("draw", *self._prepare(effect, main, noise, times, **options))
 
-    def draw_glsl(self, scene: GlslScene, times: ArrayLike, **uniforms: ArrayLike) -> np.ndarray:
+    def draw_glsl(self, scene: GlslScene, times: ArrayLike, /, **uniforms: ArrayLike) -> np.ndarray:
         """RGB `(T, 3, H, W)` over the background. A uniform has one value, or a row for each frame."""
         times = np.asarray(times, np.float64)
         given = {name: np.asarray(value, np.float64) for name, value in (FLAT | SCENE | uniforms).items()}

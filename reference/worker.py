@@ -95,8 +95,9 @@ class Renderer:
         frames = []
         for index in range(len(uniforms["time"])):
             values = {name: value[index] for name, value in uniforms.items()}
-            values["object_to_clip"] = object_to_clip(values, width / height).T
-            values["object_to_world"] = object_to_world(values).T
+            if "object_to_clip" in program:
+                values["object_to_clip"] = object_to_clip(values, width / height).T
+                values["object_to_world"] = object_to_world(values).T
             for name in program:
                 # A compiler may have gathered the uniforms into a struct.
                 if isinstance(uniform := program[name], moderngl.Uniform) and (own := name.split(".")[-1]) in values:

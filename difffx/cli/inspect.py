@@ -81,5 +81,4 @@ def _treatment(decision: Decision) -> str:
         return "hard: a hash" if decision.treatment == "noise" else "hard: too much follows it"
     if decision.operation in ("soft_floor", "soft_frac", "soft_round"):
         return "relaxed across its jumps"
-    height = {0: "", 1: " x height"}.get(decision.power, f" x height^{decision.power}")
-    return f"relaxed in units of {decision.spread:.3g}{height}"
+    return f"relaxed in units of {decision.unit:.3g}" if decision.unit else "relaxed by distance in the picture"

@@ -1,11 +1,10 @@
 """The pass that chooses, for a shader in which every decision is marked, which ones relax and over what width.
 
-A decision relaxes if a parameter or the time moves it smoothly. Its margin is divided by how much that varies across
+A decision relaxes if a parameter or the time moves it smoothly. Its margin is divided by how fast that grows across
 the picture, so one softness suits any unit. As a rule it is a sigmoid where it stands. But one that leads to another
 decision, to a uv or to an unbounded number would hand on nonsense in between, so it is relaxed as a jump.
 """
 
-import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
@@ -21,30 +20,35 @@ from difffx.compiler.shader import Shader
 from difffx.compiler.symbol import Symbol
 from difffx.compiler.tracer import Tracer
 from difffx.language.declarations import Param
+from difffx.language.intrinsics import ddx, ddy, length, where
 from difffx.language.soft import Soft
 from difffx.language.stages import VARYINGS, Source
-from difffx.language.vec import Value
+from difffx.language.vec import Value, Vec
 
 # Operations that jumps may add by repeating what follows them. Beyond this, a kernel takes too long to compile.
 JUMP_BUDGET = 6000
 _SAMPLE_COST = 60  # in operations
 _FINEST_JUMPS = 2000  # across the picture: more are a hash, whose slope says nothing
-_WIDE_RAMP = 0.05  # of its margin's spread: a fixed ramp this wide needs no help
-_HUGE = 1e3  # a sigmoid's tail times this would show, and a margin of so many spreads leaves no tail
+_WIDE_RAMP = 0.05  # of its margin's unit: a fixed ramp this wide needs no help
+_HUGE = 1e3  # a sigmoid's tail times this would show, and a margin of so many units leaves no tail
 
+_NEAR_SHARE = 1 / 8  # of the pixels, on each side of a threshold, that its unit is judged by
+_STEADY = 3.0  # a unit that varies less than this with the parameters and the frame's size serves for all
+_LARGEST_UNIT = 1e12
+
+_SAMPLING = ("sample", "sample_level")
 _COMPARING, _STAIRS = ("soft_less", "soft_less_equal"), ("soft_floor", "soft_round")
 _FLAT = {*_COMPARING, *_STAIRS, "lt", "le", "eq", "floor", "sign", "nearest"}
-_SENSITIVE = {*_FLAT, "soft_frac", "frac", "sample", "sample_level"}
+_SENSITIVE = {*_FLAT, "soft_frac", "frac", *_SAMPLING}
 _BOUNDED = {*_SENSITIVE, "saturate", "soft_smoothstep", "sin", "cos", "atan2", "sigmoid"} - {*_STAIRS, "floor"}
 
 
 class Decision(NamedTuple):
-    """A softness of 1 would be `spread` wide, times the frame's height in pixels to the `power`."""
+    """A softness of 1 would be `unit` wide. Where no one number will do, it is None: the height of the picture."""
 
     operation: str
     treatment: Literal["sigmoid", "jump", "noise", "too costly"]
-    spread: float = 1.0
-    power: int = 0
+    unit: float | None = 1.0
     has_ties: bool = False
 
 
@@ -79,18 +83,26 @@ def _decisions(program: Program, smooth: list[bool], probe: Probe) -> dict[int, 
     moved = {i: s for i, s in enumerate(program.steps) if s.operation in MARKED and any(smooth[a] for a in s.arguments)}
     seen = probe.run(program, {argument for step in moved.values() for argument in step.arguments})
     sensitive = program.feeding(_SENSITIVE) | _weighing_the_unbounded(program)
+    # A screen derivative tells the distance to a shape's edge, but says little of a texture's.
+    has_no_slope = program.after(
+        lambda step: step.operation in _SAMPLING or getattr(step.detail, "group", "") == "vertex"
+    )
     decisions = {}
     for index, (operation, arguments, _, _) in moved.items():
         values = [seen[argument][0] for argument in arguments]
-        margin = values[-1] - (values[0] if len(values) > 1 else 0)
-        spread, power = _spread(margin)
         if operation in _COMPARING:
+            margin = values[1] - values[0]
             treatment: Literal["jump", "sigmoid"] = "jump" if index in sensitive else "sigmoid"
-            decisions[index] = Decision(operation, treatment, spread, power, bool((margin == 0).any()))
+            unit, is_steady = _unit(margin)
+            ties = bool((margin == 0).any())
+            decisions[index] = Decision(operation, treatment, unit if is_steady or has_no_slope[index] else None, ties)
         elif operation != "soft_smoothstep":
-            decisions[index] = Decision(operation, "noise" if spread * SIZES[0] ** power > _FINEST_JUMPS else "jump")
-        elif index not in sensitive and (values[1] - values[0]).abs().min() < _WIDE_RAMP * spread * SIZES[0] ** power:
-            decisions[index] = Decision(operation, "sigmoid", spread, power)
+            is_noise = _unit(values[0] - values[0].median())[0] > _FINEST_JUMPS
+            decisions[index] = Decision(operation, "noise" if is_noise else "jump")
+        elif index not in sensitive:
+            unit, _ = _unit(values[2] - (values[0] + values[1]) / 2)
+            if (values[1] - values[0]).abs().min() < _WIDE_RAMP * unit:
+                decisions[index] = Decision(operation, "sigmoid", unit)
     return decisions
 
 
@@ -109,16 +121,27 @@ def _weighing_the_unbounded(program: Program) -> set[int]:
     return needed_for(program.steps, weights)
 
 
-def _spread(margin: Tensor) -> tuple[float, int]:
-    """Across the picture, or where it is the same all over, across the parameters' ranges."""
+def _unit(margin: Tensor) -> tuple[float, bool]:
+    """How much it would span across the picture if it went on as it does around 0, and whether that always holds."""
     ordered = (margin + torch.zeros(len(SIZES), 1, 1)).nan_to_num(0, 0, 0).sort().values
-    ends = min(AT_EACH_END, ordered.shape[-1])
-    spreads = ordered[..., -ends] - ordered[..., ends - 1]
-    if not spreads.any(1).all():
-        spreads = (ordered.amax((1, 2)) - ordered.amin((1, 2)))[:, None]
-    small, large = (float(row[row > 0].median()) if row.any() else 1.0 for row in spreads)
-    power = min(max(round(math.log(large / small, SIZES[1] / SIZES[0])), -2), 2)
-    return min(max(float(f"{small / SIZES[0] ** power:.3g}"), 1e-12), 1e12), power
+    count = ordered.shape[-1]
+    if count == 1:  # it is the same all over, so only the parameters' ranges give it a size
+        return _rounded(float(ordered[0].max() - ordered[0].min())), True
+    below, reach = (ordered < 0).sum(-1, keepdim=True), round(_NEAR_SHARE * count)
+    # The gentler of its two sides, without the gap between them, across which it may leap.
+    firsts = torch.cat([below - 1 - reach, below], -1).clamp(AT_EACH_END, count - 1 - AT_EACH_END - reach)
+    rises = (ordered.gather(-1, firsts + reach) - ordered.gather(-1, firsts)).amin(-1, keepdim=True)
+    units = rises * (count - 2 * AT_EACH_END) / reach
+    counted = (units > 0) & (below > 0) & (below < count)
+    counted = counted if counted[0].any() else units > 0
+    if not counted[0].any():
+        return _rounded(float(ordered[0].max() - ordered[0].min())), True
+    usual, all_units = float(units[0][counted[0]].median()), units[counted]
+    return _rounded(usual), bool(all_units.max() < _STEADY * all_units.min())
+
+
+def _rounded(unit: float) -> float:
+    return min(max(float(f"{unit:.3g}"), 1 / _LARGEST_UNIT), _LARGEST_UNIT) if unit else 1.0
 
 
 def _within_budget(program: Program, decisions: dict[int, Decision]) -> dict[int, Decision]:
@@ -130,7 +153,7 @@ def _within_budget(program: Program, decisions: dict[int, Decision]) -> dict[int
         after.append(1 << jumps[index] if index in jumps else 0)
         for argument in step.arguments:
             after[-1] |= after[argument]
-        work[after[-1]] += _SAMPLE_COST if step.operation in ("sample", "sample_level") else 1
+        work[after[-1]] += _SAMPLE_COST if step.operation in _SAMPLING else 1
     costs, size = np.zeros(len(jumps), np.int64), len(jumps) // 8 + 1
     for bits, count in work.items():
         packed = np.frombuffer(bits.to_bytes(size, "little"), np.uint8)
@@ -157,20 +180,22 @@ def _rewritten(program: Program, decisions: Mapping[int, Decision]) -> Program:
 
 
 def _relaxed(tracer: Tracer, decision: Decision, arguments: list[Symbol]) -> Value:
-    scale: Value = 1 / decision.spread
-    for _ in range(abs(decision.power)):
-        height = tracer.input(Source("scene", "screen"), 2).y
-        scale = scale * (1 / height if decision.power > 0 else height)
+    def instead(exact: Value, relaxed: Value) -> Value:
+        return exact if relaxed is exact else tracer.apply("soft_instead", exact, relaxed)
+
     if decision.operation not in _COMPARING:
-        return tracer.apply(decision.operation, *(argument * scale for argument in arguments))
+        return tracer.apply(decision.operation, *(instead(x, x * (1 / (decision.unit or 1))) for x in arguments))
     # `a <= b` is `not b < a`, so that a comparison and its opposite are one decision.
     is_strict = decision.operation == "soft_less"
-    low, high = arguments if is_strict else arguments[::-1]
-    margin = (low - high) * scale
+    margin = arguments[0] - arguments[1] if is_strict else arguments[1] - arguments[0]
+    scaled = margin * (1 / (decision.unit or _across_the_picture(tracer, margin)))
     # A tie over a whole area, as in `saturate(x) > 0`, would be half decided at any softness.
-    margin = torch.where(margin == 0, _HUGE, margin) if decision.has_ties else margin
-    if decision.treatment == "jump":
-        holds = (tracer.apply("soft_sign", margin) < 0).float()
-    else:
-        holds = tracer.apply("soft_less", margin, 0.0)
+    margin = instead(margin, where(margin == 0, _HUGE, scaled) if decision.has_ties else scaled)
+    is_jump = decision.treatment == "jump"
+    holds = (tracer.apply("soft_sign", margin) < 0).float() if is_jump else tracer.apply("soft_less", margin, 0.0)
     return holds if is_strict else 1 - holds
+
+
+def _across_the_picture(tracer: Tracer, margin: Symbol) -> Value:
+    slope = length(Vec(ddx(margin), ddy(margin))) * tracer.input(Source("scene", "screen"), 2).y
+    return where(slope < _LARGEST_UNIT, slope, _LARGEST_UNIT)

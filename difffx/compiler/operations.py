@@ -98,7 +98,7 @@ CONDITIONS = {"and": 2, "or": 2, "not": 1, "where": 1, "float": 1}
 # What the author asked to have relaxed, with the method of `Soft` that does it.
 MARKED = {
     f"soft_{method}": method
-    for method in ("less", "less_equal", "smoothstep", "saturate", "floor", "frac", "round", "sign")
+    for method in ("less", "less_equal", "smoothstep", "saturate", "floor", "frac", "round", "sign", "instead")
 }
 REDUCING = frozenset({"dot", "length"})
 
@@ -106,5 +106,13 @@ ARITY = (
     {name: primitive.arity for name, primitive in PRIMITIVES.items()}
     | {name: len(inspect.signature(definition).parameters) for name, definition in DEFINITIONS.items()}
     | dict.fromkeys([*MARKED, "ddx", "ddy", "swizzle", "sample"], 1)
-    | {"soft_less": 2, "soft_less_equal": 2, "soft_smoothstep": 3, "sample_level": 2, "input": 0, "constant": 0}
+    | {
+        "soft_less": 2,
+        "soft_less_equal": 2,
+        "soft_instead": 2,
+        "soft_smoothstep": 3,
+        "sample_level": 2,
+        "input": 0,
+        "constant": 0,
+    }
 )

@@ -14,7 +14,7 @@ from difffx.language.stages import Source
 
 # Every value broadcasts to (sizes of the frame, settings of the parameters, pixels).
 SIZES = (256.0, 1024.0)
-_SETTINGS, _PIXELS = 9, 64
+_SETTINGS, _PIXELS = 9, 256
 AT_EACH_END = 3  # so many samples are exactly 0, and so many exactly 1, as in real textures
 _SECONDS, _TEXTURE_SIZE, _CAMERA_DISTANCE = 4.0, 256.0, 10.0
 _USUAL = {

@@ -12,7 +12,7 @@ from difffx.language.vec import Value
 # Those that are one operation, by PyTorch's name for it.
 OPERATIONS = {
     **{name: name for name in ("add", "sub", "mul", "div", "pow", "neg", "abs", "floor", "ceil", "sign", "sqrt")},
-    **{name: name for name in ("exp", "log", "sin", "cos", "atan2", "sigmoid", "lerp", "where", "detach", "float")},
+    **{name: name for name in ("exp", "log", "sin", "cos", "atan2", "sigmoid", "lerp", "where", "detach")},
     **{name: name for name in ("lt", "le", "eq")},
     "arctan2": "atan2",
     "round": "nearest",
@@ -83,6 +83,7 @@ COMPOSITES: dict[str, Callable[..., Value]] = {
     "acos": lambda x: torch.atan2(torch.sqrt(1 - x * x), x),
     "tanh": lambda x: 2 * sigmoid(2 * x) - 1,
     "hypot": lambda a, b: torch.sqrt(a * a + b * b),
+    "float": lambda x: x.tracer.number(x),
     "type_as": lambda x, other: x.float(),
     "zeros_like": lambda x: x.tracer.number(0.0),
     "ones_like": lambda x: x.tracer.number(1.0),

@@ -90,6 +90,10 @@ class Soft:
     def sign(self, x: Value) -> Value:
         return self._across("sign", x)
 
+    def instead(self, exact: Value, relaxed: Value) -> Value:
+        """The first in the exact shader, and otherwise the second: a margin in other units, say."""
+        return exact if self.exact else relaxed
+
     def jump(self, function: str, x: Value) -> Jump:
         """One of `JUMPING` at a scalar."""
         here = JUMPING[function](x)

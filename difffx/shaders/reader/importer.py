@@ -151,7 +151,7 @@ def _relaxed(origins: list[Place], stages: list[Traced], decisions: list[dict[in
         for stage, each in zip(stages, decisions)
         for index, decision in each.items()
     }
-    return sorted(found)
+    return sorted(found, key=lambda relaxed: relaxed[:2])
 
 
 def project_root(file: Path, marker: str) -> Path:

@@ -12,7 +12,7 @@ from difffx.shaders.reader.dialects import GLSL, HLSL, Dialect
 from difffx.shaders.reader.flow import Variable
 from difffx.shaders.reader.preprocess import Code, Project, Text, preprocess, read_text
 from difffx.shaders.reader.refusal import Place
-from difffx.shaders.reader.syntax import parse
+from difffx.shaders.reader.syntax import Node, parse
 from difffx.shaders.reader.types import Type
 
 _PRELUDES = Path(__file__).with_name("preludes")
@@ -72,7 +72,7 @@ class Unit:
 
     source: Parsed
     beneath: "Unit | None"
-    functions: dict[str, list[Tree]] = field(default_factory=dict)
+    functions: dict[str, list[Node]] = field(default_factory=dict)
     structs: dict[str, Tree] = field(default_factory=dict)
     variables: dict[str, Variable] = field(default_factory=dict)
     qualifiers: dict[str, set[str]] = field(default_factory=dict)
