@@ -73,6 +73,7 @@ def draw_shaderlab(
     stage: Mapping[str, Any] | None = None,
 ) -> np.ndarray:
     """RGB `(3, H, W)` over `BACKGROUND` of its first program: on a quad, or on the sphere of a `stage`."""
+    text = re.sub(r"//.*|/\*[\s\S]*?\*/", "", text)
     source = "\n".join(re.findall(r"(?:CG|HLSL)INCLUDE(.*?)END(?:CG|HLSL)", text, re.DOTALL))
     source += re.findall(r"(?:CG|HLSL)PROGRAM(.*?)END(?:CG|HLSL)", text, re.DOTALL)[0]
     source = (SHADERS / "unity.hlsl").read_text() + re.sub(r"#include.*", "", source)
@@ -100,10 +101,9 @@ def draw_shaderlab(
     for name, (image, *_) in textures.items():
         supplied[f"{name}_ST"] = np.array([1, 1, 0, 0])
         supplied[f"{name}_TexelSize"] = np.array([1 / image.shape[2], 1 / image.shape[1], *image.shape[:0:-1]])
-    bare = re.sub(r"//.*", "", text)
-    factors = re.search(r"\bBlend\s+(?!Off)(\w+)\s+(\w+)", bare)
+    factors = re.search(r"\bBlend\s+(?!Off)(\w+)\s+(\w+)", text)
     blend = factors and tuple(re.sub(r"(?<=.)([A-Z])", r"_\1", word).upper() for word in factors.groups())
-    is_culled = not re.search(r"\bcull\s+off", bare, re.IGNORECASE)
+    is_culled = not re.search(r"\bcull\s+off", text, re.IGNORECASE)
     scene = GlslScene(vertex, fragment, attributes, faces, dict(textures), size, BACKGROUND, blend, is_culled)  # type: ignore[arg-type]
     return _shown(gl.draw_glsl(scene, [time], **supplied | dict(values)))
 
@@ -123,7 +123,7 @@ def _as_glsl(source: str, stage: str) -> str:
         for command in commands:
             done = subprocess.run(command.split(), cwd=folder, capture_output=True, text=True)
             if done.returncode:
-                raise RuntimeError(done.stdout + done.stderr)
+                raise RuntimeError(f"{command}: exit {done.returncode}\n{done.stdout}{done.stderr}")
     glsl = re.sub(r"\b(_\d+|_Global)\b", rf"{stage}\1", done.stdout)  # each stage keeps its own uniforms
     # A frame buffer of bytes clamps before it blends, and ours is of floats.
     clamping = r"\1 = clamp(\2, 0.0, 1.0);"

@@ -9,7 +9,7 @@ from difffx.shaders.reader.importer import Importer, Material, project_root
 from difffx.shaders.reader.interface import Property, Slot
 from difffx.shaders.reader.interpreter import Interpreter, Uniform
 from difffx.shaders.reader.linking import Link
-from difffx.shaders.reader.operators import convert
+from difffx.shaders.reader.operators import clamped, convert
 from difffx.shaders.reader.preprocess import COMMENT, Project, Text, preprocess, read_text
 from difffx.shaders.reader.refusal import Place, Unsupported
 from difffx.shaders.reader.types import Numeric, Opaque, Typed, vector
@@ -67,17 +67,21 @@ class Glsl(Importer):
         link.end_vertex(machine.value_of("dx_vertex_position"))
         for name in (name for name, words in unit.qualifiers.items() if not words.isdisjoint(("in", "varying"))):
             self._supply(name)
+        return clamped(vector([*convert(self._colour(machine), _RGB).parts, self.scalars.one]))
+
+    def _colour(self, machine: Interpreter) -> Typed:
         if self.is_transition:
-            return convert(machine.value_of("transition", machine.value_of("dx_pixel_uv")), _RGBA)
-        if "main" not in unit.functions:
-            if "mainImage" not in unit.functions:
-                raise Unsupported("it has no function main, mainImage or transition")
-            return machine.execute(
-                machine.entry("mainImage"), [machine.blank(_RGBA), machine.value_of("gl_FragCoord")]
-            )[1][0]
-        machine.execute(machine.entry("main"), [])
-        output = next((name for name, words in unit.qualifiers.items() if "out" in words), "gl_FragColor")
-        return vector([*convert(machine.value_of(output), _RGB).parts, self.scalars.one])
+            return machine.value_of("transition", machine.value_of("dx_pixel_uv"))
+        if "main" in machine.unit.functions:
+            machine.execute(machine.entry("main"), [])
+            outputs = (name for name, words in machine.unit.qualifiers.items() if "out" in words)
+            return machine.value_of(next(outputs, "gl_FragColor"))
+        if "mainImage" not in machine.unit.functions:
+            raise Unsupported("it has no function main, mainImage or transition")
+        _, (colour, _) = machine.execute(
+            machine.entry("mainImage"), [machine.blank(_RGBA), machine.value_of("gl_FragCoord")]
+        )
+        return colour
 
     def _supply(self, name: str) -> None:
         """There is no vertex shader to say what it holds, so its type and name have to."""

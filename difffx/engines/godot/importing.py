@@ -11,6 +11,7 @@ from difffx.shaders.reader.importer import Importer, Material, project_root
 from difffx.shaders.reader.interface import Numbers, Property, Slot, constants_of
 from difffx.shaders.reader.interpreter import Interpreter, Uniform
 from difffx.shaders.reader.linking import Link
+from difffx.shaders.reader.operators import clamped
 from difffx.shaders.reader.preprocess import COMMENT, Project, Text, preprocess, read_text
 from difffx.shaders.reader.refusal import Place, Unsupported
 from difffx.shaders.reader.types import BOOL, Numeric, Opaque, Typed, vector
@@ -82,7 +83,7 @@ class Godot(Importer):
         if "light" in machine.unit.functions:
             self.note("the function light()")
         self.blend: Any = next((blend for mode, blend in _BLENDS.items() if mode in self.modes), True)
-        colour = (self._spatial if self.is_spatial else self._canvas_item)(machine, link)
+        colour = clamped((self._spatial if self.is_spatial else self._canvas_item)(machine, link))
         return vector([*colour.parts[:3], self.scalars.one]) if self.blend == "multiplied" else colour
 
     def _canvas_item(self, machine: Interpreter, link: Link) -> Typed:

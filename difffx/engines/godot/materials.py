@@ -37,7 +37,7 @@ def from_material(file: Path, material: Material) -> Godot:
             image = located(value["path"])
             material.images[name], material.settings[name] = image, _settings(image)
         else:
-            material.missing[name] = f"is a {value['type']}, which Godot draws itself"
+            material.left_out[name] = f"is a {value['type']}, which Godot draws: give its image with --texture"
     if "path" in shader and not shader["path"].endswith(".tres"):
         code = Text(located(shader["path"]), read_text(located(shader["path"])))
     else:  # written in the material, or by the visual editor

@@ -39,6 +39,10 @@ def import_settings(image: Path) -> dict[str, Any]:
     }
 
 
+def wraps_alike(image: Path) -> bool:
+    return len(set(re.findall(r"wrap[UV]: (?:-1|(\d))", _meta(image).replace(": 0", ": -1")))) < 2
+
+
 def _metas(near: Path, pattern: str) -> Iterator[Path]:
     yield from near.resolve().parent.glob(pattern)
     if project := project_of(near):

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from difffx.engines.unity.assets import find_assets, guid_of, import_settings, project_of
+from difffx.engines.unity.assets import find_assets, guid_of, import_settings, project_of, wraps_alike
 from difffx.engines.unity.materials import read_material
 from difffx.engines.unity.passes import Commands, blended, chosen_pass, pragmas_of, toggled_keywords, variant
 from difffx.engines.unity.programs import run_program
@@ -138,8 +138,9 @@ def shader_of_material(file: Path, material: Material) -> Path:
         if guid in found and found[guid].suffix.lower() in STILL_SUFFIXES:
             material.images[name] = found[guid]
             material.settings[name] |= import_settings(found[guid])
+            material.left_out |= {} if wraps_alike(found[guid]) else {name: "wraps along v just as along u"}
         else:
-            material.missing[name] = "is no image in the project"
+            material.left_out[name] = "is no image in the project: give one with --texture"
     return found[stored.shader]
 
 

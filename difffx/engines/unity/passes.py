@@ -7,6 +7,7 @@ from difffx.engines.unity.shaderlab import Declared, Pass, ShaderLab
 from difffx.language.declarations import State
 from difffx.language.vec import Value
 from difffx.shaders.reader.interface import Numbers
+from difffx.shaders.reader.operators import clamped
 from difffx.shaders.reader.preprocess import COMMENT
 from difffx.shaders.reader.refusal import Place, Unsupported
 from difffx.shaders.reader.types import Typed, vector
@@ -132,7 +133,7 @@ def blended(commands: Commands, colour: Typed, factors: tuple[str, str]) -> tupl
         if wrong:
             raise Unsupported(f"{what} cannot be imported")
     source, behind = commands.words("blend", *factors)
-    *rgb, alpha = (part.clamp(0, 1) for part in colour.parts)
+    *rgb, alpha = clamped(colour).parts
     one = alpha.tracer.one
     plain = {source, behind} <= {*_PLAIN_FACTORS, "dstcolor"} and behind != "dstcolor"
     blend: bool | str

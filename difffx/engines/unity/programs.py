@@ -21,14 +21,12 @@ def run_program(machine: Interpreter, link: Link, vertex: str, fragment: str) ->
     link.end_vertex(machine.value_of("dx_from_clip", clip), clip)
 
     def varying(field: Field) -> Typed:
-        semantic = _plain(field.semantic)
+        semantic = _plain(field.semantic) or field.name
         if supplied := at_pixel(machine, "SV_POSITION" if semantic == "POSITION" else semantic):
             return fitted(machine, supplied, field)
-        return (
-            fitted(machine, link.interpolated(field.name, outputs[semantic]), field)
-            if semantic in outputs
-            else machine.blank(field.type)
-        )
+        if semantic not in outputs:
+            raise Unsupported(f"{fragment} takes {field.name} : {field.semantic}, which {vertex} does not give")
+        return fitted(machine, link.interpolated(field.name, outputs[semantic]), field)
 
     results = _outputs(machine, machine.entry(fragment), varying)
     colour = results.get("SV_TARGET") or results.get("COLOR") or results.get("")
@@ -76,7 +74,9 @@ def _outputs(machine: Interpreter, function: Function, supply: Callable[[Field],
 def _by_semantic(values: Sequence[tuple[str, Typed]]) -> Iterator[tuple[str, Typed]]:
     for semantic, value in values:
         if isinstance(value.type, Struct):
-            yield from _by_semantic([(field.semantic, member_of(value, field.name)) for field in value.type.fields])
+            yield from _by_semantic(
+                [(field.semantic or field.name, member_of(value, field.name)) for field in value.type.fields]
+            )
         elif value.type != VOID:
             yield _plain(semantic), value
 

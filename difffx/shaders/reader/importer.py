@@ -14,7 +14,6 @@ from difffx.effects.effect import Effect
 from difffx.effects.made import effect_class
 from difffx.effects.origin import Engine, Origin, Relaxed, image_digest
 from difffx.language.declarations import Param, State, Texture
-from difffx.language.intrinsics import saturate
 from difffx.language.stages import Source
 from difffx.language.tensors import plain_defaults
 from difffx.language.vec import Vec
@@ -37,7 +36,7 @@ class Material:
     images: dict[str, Path] = dataclasses.field(default_factory=dict)
     settings: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)  # fields of each `Texture`
     keywords: list[str] | None = None
-    missing: dict[str, str] = dataclasses.field(default_factory=dict)  # why a texture has no image
+    left_out: dict[str, str] = dataclasses.field(default_factory=dict)  # of each texture
     kept: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
@@ -61,7 +60,7 @@ class Importer(Interface, ABC):
 
     @abstractmethod
     def draw(self, machine: Interpreter, link: Link) -> Typed:
-        """Run both stages, set the `state`, and return straight RGBA."""
+        """Run both stages, set the `state`, and return straight RGBA, which has been `clamped`."""
 
     @plain_defaults()
     def effect(self, name: str) -> type[Effect]:
@@ -76,8 +75,7 @@ class Importer(Interface, ABC):
         stages = [stage for stage in traced if stage]
         counted = {index for stage in stages for index in stage.indices}
         notes = [text for text, about in self.notes if not about or any(part.index in counted for part in about)]
-        missing = {name: why for name, why in self.material.missing.items() if name in shader.textures}
-        notes += [f"{name}, which {why}: give an image of it with --texture" for name, why in missing.items()]
+        notes += [f"{name} {what}" for name, what in self.material.left_out.items() if name in shader.textures]
         kind.origin = Origin(
             self.engine,
             self.reference,
@@ -103,7 +101,7 @@ class Importer(Interface, ABC):
             machine = Interpreter(self.sources, self.place, self.uniform, self.builtins)
             self.machine, self.scalars, self.notes, link = machine, machine.scalars, list(before), Link(machine)
             try:
-                *rgb, alpha = map(saturate, self.draw(machine, link).parts)  # as a frame buffer would
+                *rgb, alpha = self.draw(machine, link).parts
                 traced = link.programs(Vec(*rgb), alpha if self.state.blend else self.scalars.one)
             except NeedsConstants as needed:
                 if not needed.names <= self.properties.keys():

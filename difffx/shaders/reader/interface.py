@@ -171,6 +171,8 @@ class Interface:
         if other := self.slots.get(sampler.only.removeprefix("sampler")):
             wanted = dataclasses.replace(own, wrap=other.texture.wrap, filter=other.texture.filter)
         else:
+            if len({wrap for wrap in ("clamp", "repeat", "mirror") if wrap in words}) > 1 or "once" in words:
+                raise Unsupported(f"the sampler {sampler.only} wraps in two ways, and a texture has one")
             wrap = next((wrap for wrap in ("clamp", "repeat", "mirror") if wrap in words), own.wrap)
             filters = {"point": "point", "trilinear": "trilinear", "linear": "bilinear"}
             chosen = next((filter for word, filter in filters.items() if word in words), own.filter)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from difffx.compiler.symbol import Symbol
-from difffx.language.intrinsics import select
+from difffx.language.intrinsics import saturate, select
 from difffx.shaders.reader.refusal import Unsupported
 from difffx.shaders.reader.scalars import LARGEST_WHOLE, divide, marked, truncated
 from difffx.shaders.reader.types import BOOL, Numeric, Opaque, Type, Typed, scalar_types
@@ -102,6 +102,11 @@ def all_equal(left: Typed, right: Typed) -> Typed:
         raise Unsupported(f"a {left.type} cannot be compared with a {right.type}")
     scalars = ([Typed(kind, (part,)) for part, kind in zip(v.parts, scalar_types(v.type))] for v in (left, right))
     return Typed(BOOL, (left.only.tracer.every(binary("==", a, b).only for a, b in zip(*scalars)),))
+
+
+def clamped(colour: Typed) -> Typed:
+    """As a frame buffer takes it."""
+    return each(saturate, colour)
 
 
 def as_conditions(value: Typed) -> Typed:

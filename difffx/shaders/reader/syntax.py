@@ -40,7 +40,9 @@ def _sorted(tokens: list[Token], dialect: Dialect, structs: set[str]) -> Iterato
             token.type = keywords[token]
         elif after.type == "NAME":
             token.type = "QUALIFIER" if token in dialect.qualifiers else "TYPE"
-        elif dialect.is_type_word(token) or (token in structs and (after == "[" or (before, after) == ("(", ")"))):
+        elif dialect.is_type_word(token) or (
+            token in structs and (after == "[" or (before in ("(", ",") and after in (")", ",")))
+        ):
             lists = after == "[" and next((b for a, b in _pairs(tokens, index) if a == "]"), _END) == "("
             token.type = "LISTING" if lists else "NAME" if after == "(" else "TYPE"
         elif after == "<" and dialect.built_in_type(token) and before.type != "NAME":

@@ -117,6 +117,7 @@ static float4 dx_TANGENT = float4(dx_vertex_tangent, -1), dx_COLOR = dx_vertex_c
 static float4 dx_TEXCOORD = float4(dx_vertex_uv, 0, 1), dx_TEXCOORD1 = float4(dx_vertex_uv2, 0, 1);
 static float4 dx_TEXCOORD2 = dx_TEXCOORD1, dx_TEXCOORD3 = dx_TEXCOORD1;
 static float4 dx_at_SV_POSITION = float4(dx_pixel_window.xyz, dx_pixel_depth), dx_at_VPOS = dx_at_SV_POSITION;
+static float4 dx_at_WPOS = dx_at_SV_POSITION;
 static float dx_at_VFACE = dx_pixel_facing ? 1 : -1;
 static bool dx_at_SV_ISFRONTFACE = dx_pixel_facing;
 static int dx_SV_INSTANCEID;
