@@ -130,7 +130,7 @@ def _matching(
     try:
         if origin.engine == "glsl":
             theirs = foreign.draw_glsl(gl, text, given, values, TIME, SIZE)
-        elif origin.engine == "unity" and len(origin.passes) == 1 and not origin.kept["keywords"]:
+        elif origin.engine == "unity" and origin.passes[0].endswith("imported") and not origin.kept["keywords"]:
             theirs = foreign.draw_shaderlab(gl, text, given, values, TIME, SIZE, STAGE if effect.mesh else None)
         else:
             return None

@@ -1,6 +1,7 @@
 """Small scenes that cover every effect, for the checklists."""
 
 from contextlib import contextmanager
+from pathlib import Path
 from unittest import mock
 
 import torch
@@ -16,6 +17,7 @@ from examples.shield import Shield
 from examples.steady_web import SteadyWeb
 
 TIMES = (0.9, 1.7, 2.6)
+Ember = difffx.load_shader(Path(__file__).with_name("imported") / "Ember.shader")
 
 
 def textures(dtype=torch.float32, seed=0, batch=()):
@@ -40,6 +42,7 @@ EFFECTS = {
     "steady web": lambda *t: SteadyWeb(*t, mesh=difffx.sphere(6, 5), rotation=(3.0, 11.0, 5.0)),
     "hologram": lambda *t: Hologram(*t, height=rising(), lines=12.0),
     "fire": lambda *t: Fire(*t, textures=dict(zip(("flow", "ramp"), textures(t[0].dtype, seed=3))), rise=0.47),
+    "imported": lambda *t: Ember(*t, _Amount=rising(), tiling=(1.3, 0.9), **on_sphere()),
     "shield": lambda *t: Shield(*t, height=difffx.Curve([0.0, 3.0], [0.3, 2.9]), sharpness=2.3, **on_sphere()),
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 import difffx
-from experiments import design, illustrations, peers, recovery, relaxation, solvers, training
+from experiments import design, illustrations, imports, peers, recovery, relaxation, solvers, training
 from reference import cases
 
 ROOT = Path(__file__).parents[1]
@@ -53,6 +54,17 @@ def test_relaxation(tmp_path, device):
     bias = {method: float(row["Gradient error"].rstrip("%") or "nan") for method, row in burn.items()}
     assert bias["straight-through 0.02"] < bias["exact"] / 2
     assert len(rows) == 2 * len(burn)
+
+
+def test_imports(tmp_path):
+    folder = tmp_path / "shaders"
+    folder.mkdir()
+    for name in ("iris.glsl", "Scorch.shader"):
+        shutil.copy(ROOT / "tests" / "imported" / name, folder)
+    (folder / "endless.glsl").write_text("void main() { while (gl_FragCoord.x > 0.) {} }")
+    (summary,), rows = run(imports, tmp_path, str(folder))
+    assert [summary[column] for column in ("Import", "Match", "Usable gradient")] == ["2 of 3", "2 of 2", "2 of 2"]
+    assert "endless.glsl, line 1: a loop has no constant bound" in rows[1]["Refusal"]
 
 
 def test_solvers(tmp_path, device):

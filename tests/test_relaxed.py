@@ -50,6 +50,26 @@ def test_vectors():
         v + v.xy
 
 
+@pytest.mark.parametrize("softness", [0.0, 0.001])
+def test_a_traced_effect_draws_what_its_function_computes(softness):
+    def colour(x, soft):
+        jumps = soft.sign(x - 0.45) + soft.floor(3.1 * x) + soft.frac(2.3 * x) + soft.round(1.7 * x)
+        return Vec(jumps, x.float() + (x > 0.4).float(), (2 * x).type_as(x))
+
+    kind = type("T", (difffx.Effect,), {"fragment": staticmethod(lambda pixel, p, soft: colour(pixel.main.r, soft))})
+    drawn = kind(X.view(1, 1, 3))(softness=softness)[:3, 0]
+    torch.testing.assert_close(drawn, torch.stack(colour(X, Soft(0)).channels))
+
+
+def test_the_floor_and_the_frac_of_one_number_jump_together():
+    def fragment(pixel, p, soft):
+        x = 3 * pixel.uv.x
+        return Vec(soft.floor(x) ** 2 + soft.frac(x) * (2 * soft.floor(x) + 1)).rrr  # lines that join at each jump
+
+    effect = type("T", (difffx.Effect,), {"fragment": staticmethod(fragment)})(size=(1, 300))
+    assert (effect(softness=0.02) - effect(softness=0)).abs().max() < 0.04
+
+
 def test_ties_in_the_effects():
     noise = (torch.arange(35) / 255).view(1, 5, 7)
     for backend in ("portable", "fused"):

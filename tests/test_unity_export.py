@@ -11,7 +11,7 @@ import torch
 from unity_player import by_name, evaluate, linked, meta, native_corners, numbers, obj_corners, objects, played_clip
 
 from difffx import Burn, Curve, Dissolve, Effect, InputError, Key, Param, Web, plane
-from difffx.engines.unity import export as exporting
+from difffx.engines import exporting
 
 TIMES = [0.5, 1.0, 2.0]
 SMOOTH = [Key(0.2, 0.1, 0, 0.4), Key(1, 0.5, 1.5, -0.3), Key(2.5, 1, 0.2, 0.2)]

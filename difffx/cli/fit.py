@@ -44,7 +44,7 @@ def run(
     seed: int,
     **rest: Any,
 ) -> Result:
-    kind = _effect_type(effect, dict(rest["fix"]), list(rest.pop("keywords")), rest.pop("pass_"))
+    kind = _effect_type(effect, dict(rest["fix"]), list(rest.pop("keywords")), rest.pop("pass_"), bool(rest["linear"]))
     device = _device(rest.pop("device"))
     reference = difffx.load_clip(clip, **{name: rest.pop(name) for name in ("fps", "times", "grid")})
     files = {"main": rest.pop("main_tex"), "noise": rest.pop("noise_tex"), **dict(rest.pop("textures"))}
@@ -106,11 +106,13 @@ def _check_destination(out: Path, clip: str, kind: type[Effect], guard: Guard) -
         raise InputError(f"--out {error}") from error
 
 
-def _effect_type(name: str, fixed: dict[str, Any], keywords: list[str], pass_: str | None) -> type[Effect]:
+def _effect_type(
+    name: str, fixed: dict[str, Any], keywords: list[str], pass_: str | None, linear: bool
+) -> type[Effect]:
     if name.lower().endswith((*SHADER_SUFFIXES, GRAPH_SUFFIX)):
         from difffx.engines.importing import imported  # its parsers take a while to load
 
-        return imported(Path(name), fixed, keywords, pass_)
+        return imported(Path(name), fixed, keywords, pass_, linear)
     if keywords or pass_ is not None:
         raise InputError(f"{name}: only a Unity shader has keywords and passes")
     if name in BUILT_IN:

@@ -20,7 +20,7 @@ from difffx.compiler.shader import Shader
 from difffx.compiler.symbol import Symbol
 from difffx.compiler.tracer import Tracer
 from difffx.language.declarations import Param
-from difffx.language.intrinsics import ddx, ddy, length, where
+from difffx.language.intrinsics import at_least, ddx, ddy, length, where
 from difffx.language.soft import Soft
 from difffx.language.stages import VARYINGS, Source
 from difffx.language.vec import Value, Vec
@@ -44,7 +44,7 @@ _BOUNDED = {*_SENSITIVE, "saturate", "soft_smoothstep", "sin", "cos", "atan2", "
 
 
 class Decision(NamedTuple):
-    """A softness of 1 would be `unit` wide. Where no one number will do, it is None: the height of the picture."""
+    """A softness of 1 would be `unit` wide. Where no one number will do, it is None: the longer side of the picture."""
 
     operation: str
     treatment: Literal["sigmoid", "jump", "noise", "too costly"]
@@ -94,7 +94,9 @@ def _decisions(program: Program, smooth: list[bool], probe: Probe) -> dict[int, 
             margin = values[1] - values[0]
             treatment: Literal["jump", "sigmoid"] = "jump" if index in sensitive else "sigmoid"
             unit, is_steady = _unit(margin)
-            ties = bool((margin == 0).any())
+            # Textures have areas of one value, but the probe's uv repeats its ends only to be like them.
+            zeros = (margin == 0) + torch.zeros(1, dtype=torch.int64)
+            ties = bool(zeros.sum(-1).max() > (0 if has_no_slope[index] or zeros.shape[-1] == 1 else AT_EACH_END))
             decisions[index] = Decision(operation, treatment, unit if is_steady or has_no_slope[index] else None, ties)
         elif operation != "soft_smoothstep":
             is_noise = _unit(values[0] - values[0].median())[0] > _FINEST_JUMPS
@@ -197,5 +199,5 @@ def _relaxed(tracer: Tracer, decision: Decision, arguments: list[Symbol]) -> Val
 
 
 def _across_the_picture(tracer: Tracer, margin: Symbol) -> Value:
-    slope = length(Vec(ddx(margin), ddy(margin))) * tracer.input(Source("scene", "screen"), 2).y
+    slope = length(Vec(ddx(margin), ddy(margin))) * at_least(*tracer.input(Source("scene", "screen"), 2))
     return where(slope < _LARGEST_UNIT, slope, _LARGEST_UNIT)

@@ -24,23 +24,27 @@ def load_shader(
     values: Mapping[str, Number] = {},
     keywords: Iterable[str] = (),
     pass_: int | str | None = None,
+    linear: bool = False,
 ) -> type[Effect]:
     """An `Effect` class from a Unity, Godot or GLSL shader, or from a `.mat` or `.tres` with its shader and textures.
 
     values: other defaults than the file's. Only here can one set a loop's length, a keyword's toggle or a blend mode.
     keywords: further ones to turn on. pass_: a pass's name or its number from 0. Both are for Unity's shaders.
+    linear: whether to leave UNITY_COLORSPACE_GAMMA undefined, for an effect that will be drawn with that option.
     """
-    kind = imported(Path(path), values, [keywords] if isinstance(keywords, str) else list(keywords), pass_)
+    kind = imported(Path(path), values, [keywords] if isinstance(keywords, str) else list(keywords), pass_, linear)
     assert kind.origin
     if unknown := values.keys() - kind.own_params.keys() - kind.origin.held.keys():
         raise InputError(f"{path}: it has no property {min(unknown)}; it has {', '.join(kind.origin.kinds) or 'none'}")
     return kind
 
 
-def imported(file: Path, values: Mapping[str, Number], keywords: list[str], pass_: int | str | None) -> type[Effect]:
+def imported(
+    file: Path, values: Mapping[str, Number], keywords: list[str], pass_: int | str | None, linear: bool
+) -> type[Effect]:
     """`values` that the shader has no use for are passed over."""
     numbers = {name: tuple(map(float, x)) if isinstance(x, Sequence) else (float(x),) for name, x in values.items()}
-    importer = _importer(file, Material(numbers, changed=set(numbers)), keywords, pass_)
+    importer = _importer(file, Material(numbers, changed=set(numbers), is_linear=linear), keywords, pass_)
     if importer.engine != "unity" and (keywords or pass_ is not None):
         raise InputError(f"{file}: only a Unity shader has keywords and passes")
     return importer.effect(re.sub(r"\W+", "_", file.stem))

@@ -99,5 +99,8 @@ def _split(kept: Value, most: Value) -> tuple[Value, Value, Value]:
 
 def _before(values: Tensor, layer: Tensor, reach: int, otherwise: float, at: int | None = None) -> Tensor:
     """The values of the fragments `reach` places nearer, for those deeper than `at`, which is by default `reach`."""
-    nearer = values.roll(reach, 1)
+    if torch.compiler.is_compiling():  # which cannot roll a length that depends on the data
+        nearer = gather(values, torch.arange(values.shape[1], device=values.device) - reach)
+    else:
+        nearer = values.roll(reach, 1)
     return torch.where(layer > (reach if at is None else at), nearer, otherwise)

@@ -16,6 +16,8 @@ from difffx.scene.options import Backend
 
 # Below this many pixels, a job is over before a kernel could be loaded.
 _WORTH_A_KERNEL = 2**20
+# In scalar steps. Compiling takes about 20 s at 5,000, and grows faster than they do.
+_LONGEST_KERNEL = 8000
 
 
 def choose(backend: Backend, pixels: int, like: Tensor) -> str | None:
@@ -29,8 +31,9 @@ def choose(backend: Backend, pixels: int, like: Tensor) -> str | None:
 
 def run(job: Job, language: str | None) -> Tensor:
     """`(B, C, H, W)`, or the job's total."""
-    traced = isinstance(job.surface.fragment if job.surface else job.pixel, Program)
-    if language is None or not traced or (job.total == "frames" and torch.is_grad_enabled()):
+    code = job.surface.fragment if job.surface else job.pixel
+    compiles = isinstance(code, Program) and len(code.steps) <= _LONGEST_KERNEL
+    if language is None or not compiles or (job.total == "frames" and torch.is_grad_enabled()):
         return portable.run(job)
     return fused.run(job, language)
 

@@ -25,6 +25,7 @@ from difffx.shaders.reader.refusal import Place, Unsupported
 from difffx.shaders.reader.types import Opaque, Typed, vector
 from difffx.shaders.reader.units import parsed, preludes
 
+_GAMMA = "UNITY_COLORSPACE_GAMMA"
 _GREY = (0.5, 0.5, 0.5, 1.0)
 _DEFAULT_COLOURS = {"white": (1.0, 1.0, 1.0), "black": (0.0, 0.0, 0.0), "red": (1.0, 0.0, 0.0), "bump": (0.5, 0.5, 1.0)}
 _ENGINE_INCLUDE = re.compile(
@@ -70,7 +71,9 @@ class Unity(Importer):
         }
         beneath = preludes("common.hlsl", "unity.hlsl", *["urp.hlsl"] * (self.drawn.language == "HLSL"))
         project = Project(project_of(file) or file.absolute().parent, _ENGINE_INCLUDE.fullmatch)
-        code = preprocess(self.drawn.texts, project, beneath[-1].macros, defined)
+        code = preprocess(self.drawn.texts, project, beneath[-1].macros, defined + [_GAMMA] * (not material.is_linear))
+        if not material.is_linear and any(_GAMMA in text.text for text in self.drawn.texts):
+            self.note("the code that is only for a Linear project, which --linear takes instead")
         self.sources = (*beneath, parsed(code, HLSL, beneath))
 
     @property

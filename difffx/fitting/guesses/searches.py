@@ -107,10 +107,24 @@ def search_vertices(problem: Problem, names: list[str], roughly_known: list[str]
     problem.values |= {name: value[best] for name, value in finalists.items()}
 
 
+def _search_colours(problem: Problem, names: list[str], starts: int) -> None:
+    """A band of the wrong colour fits worse than none, so a scan puts it elsewhere, and no solver brings it back."""
+    tried = []
+    for start in range(starts):
+        attempt = problem.branch()
+        for name, (low, high) in _whole_range(problem, names).items() if start else ():
+            attempt.values[name] = low + (high - low) * torch.rand(low.shape, generator=problem.generator)
+        scan(attempt, halvings=3)
+        tried.append((refine(attempt.view(attempt.spread(8), 2**15), names, Stage(0.0, 1, 2)), attempt.values))
+    problem.values |= min(tried, key=lambda pair: pair[0])[1]
+
+
 def search_fragments(problem: Problem, names: list[str], effort: int) -> None:
     """Vectors are not searched but solved for: they are colours as a rule, in which the frames are linear."""
     scalars = [name for name in names if name not in problem.animated and not problem.params[name].shape]
     scan(problem, halvings=3)
+    if effort > 1 and problem.animated and (vectors := [name for name in names if problem.params[name].shape]):
+        _search_colours(problem, vectors, starts=2 * effort)
     if not scalars:
         return
     # Frames at uneven intervals, since at even ones a periodic motion has aliases.

@@ -148,7 +148,9 @@ class Expressions(ABC):
         return convert(self.run(operand), self.type(*kind.children), explicit=True)
 
     def member(self, owner: Node, name: Token) -> Typed:
-        return member_of(self.run(owner), name)
+        value = self.run(owner)
+        self.at(name)
+        return member_of(value, name)
 
     def index(self, owner: Node, index: Node) -> Typed:
         return self.read(self.reference(Tree("index", [owner, index])))
@@ -163,6 +165,7 @@ class Expressions(ABC):
 
     def method(self, owner: Node, name: Token, arguments: Node) -> Typed:
         references = [self.reference(part) for part in (owner, *arguments.children)]
+        self.at(name)
         if name == "length" and (counted := items(references[0].selection.type)):
             return self.constant(counted[1], INT)
         return self.invoke(f"dx_{name}", references)

@@ -36,6 +36,7 @@ class Material:
     images: dict[str, Path] = dataclasses.field(default_factory=dict)
     settings: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)  # fields of each `Texture`
     keywords: list[str] | None = None
+    is_linear: bool = False  # of its project
     left_out: dict[str, str] = dataclasses.field(default_factory=dict)  # of each texture
     kept: dict[str, Any] = dataclasses.field(default_factory=dict)
 

@@ -18,6 +18,7 @@ from difffx.shaders.reader.types import NOTHING, VOID, Array, Type, Typed
 from difffx.shaders.reader.units import Function, Parameter, Parsed, Unit
 
 MOST_ROUNDS = 1024  # of one loop
+_MOST_BLOCKS = 200_000
 _DEEPEST_CALL = 32
 
 
@@ -48,7 +49,7 @@ class Interpreter(Expressions):
         builtins: Mapping[str, Builtin],
     ) -> None:
         super().__init__()
-        self.place, self._uniform, self._depth = place, uniform, 0
+        self.place, self._uniform, self._depth, self._blocks = place, uniform, 0, 0
         self._builtins = BUILTINS | {"mul": self.matrices.product, "inverse": self.matrices.inverse} | dict(builtins)
         beneath = None
         for source in sources:
@@ -126,6 +127,9 @@ class Interpreter(Expressions):
         return NOTHING if function.result == VOID else finals[0], finals[1:]
 
     def block(self, *statements: Node) -> None:
+        self._blocks += 1
+        if self._blocks > _MOST_BLOCKS:  # work on constants alone adds no operation
+            raise Unsupported(f"its loops and calls are past the limit of {_MOST_BLOCKS:,} rounds in all")
         with self._scope():
             self._in_turn(statements)
 
@@ -210,7 +214,7 @@ class Interpreter(Expressions):
                 if condition and (count or tests_first):
                     goes_on, place = self.condition(condition), self.place
                     # A body that is run for nothing may be long, so this is not left until the limit.
-                    if goes_on.constant is None and (count == 0 or goes_on.step.operation != "mul"):
+                    if goes_on.constant is None and condition.data != "logical":
                         self._hold(self._parameters_alone_behind(goes_on))
                     self.flow.leave_if(1 - goes_on, "break")
                 if self.flow.is_reached:

@@ -58,7 +58,8 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: it is past the limit of {MOST_BYTES:,} characters")
     if "\0" in text:
         raise InputError(f"{path}: it is binary, or UTF-16; save it as UTF-8 text")
-    return text.replace("\ufeff", "")  # Unity's own upgrader writes a second byte-order mark
+    # Unity's own upgrader writes a second byte-order mark, and code from a web page has spaces that do not break.
+    return text.replace("\ufeff", "").replace("\xa0", " ")
 
 
 def preprocess(texts: Iterable[Text], project: Project, macros: Mapping[str, Any], defines: Iterable[str] = ()) -> Code:
@@ -91,7 +92,7 @@ def _plain(text: str) -> str:
         number = float(f"0{found['whole']}.{found['part']}{found['power'] or ''}")
         return np.format_float_positional(min(number, sys.float_info.max), trim="0")
 
-    return _FLOAT.sub(spelt, text).replace("#include_with_pragmas", "#include").replace("\xa0", " ") + "\n"
+    return _FLOAT.sub(spelt, text).replace("#include_with_pragmas", "#include") + "\n"
 
 
 class _Preprocessor(pcpp.Preprocessor):

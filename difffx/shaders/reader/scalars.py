@@ -114,8 +114,10 @@ def marked(method: str, *args: Value) -> Symbol:
 
 
 def divide(a: Value, b: Symbol) -> Symbol:
-    if isinstance(a, Symbol) and a.step.operation == "mul" and a.arguments[0] is b:  # as when a projection is undone
-        return a.arguments[1]
+    factors = a.arguments if isinstance(a, Symbol) and a.step.operation == "mul" else []
+    for factor, other in zip(factors, factors[::-1]):
+        if factor is b and b.constant is None:  # as when a projection is undone
+            return other
     if isinstance(a, Symbol) and a.constant == 0:
         return a
     source = (b.arguments[0] if b.step.operation == "swizzle" else b).step.detail
