@@ -11,7 +11,7 @@ from difffx.effects.effect import Effect
 from difffx.errors import InputError
 from difffx.files.atomic import replacing_files
 from difffx.files.guard import Guard, check_folder_name
-from difffx.fitting.fit import fit as find_outcome
+from difffx.fitting import fit as fitting
 from difffx.fitting.outcome import Outcome
 from difffx.language.tensors import plain_defaults
 from difffx.media.clip import Clip
@@ -75,11 +75,11 @@ def check_destination(
     guard.check((folder / name for name in possible_files(kind.declared_textures)), is_ours)
 
 
-@functools.wraps(find_outcome, assigned=("__doc__",))
+@functools.wraps(fitting.fit, assigned=("__doc__",))
 def fit(effect: Effect, clip: Clip, **options: Any) -> Result:
     if not isinstance(effect, Effect) or not isinstance(clip, Clip):
         raise InputError("fit takes an effect, such as difffx.Burn(main, noise), and a clip from difffx.load_clip")
-    result = Result(**vars(find_outcome(effect, clip, **options)))
+    result = Result(**vars(fitting.fit(effect, clip, **options)))
     result.effect = copy.deepcopy(result.effect)  # until now it shared the caller's textures, which may be huge
     return result
 

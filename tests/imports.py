@@ -9,6 +9,7 @@ import difffx
 from reference import textures
 
 SHADERS = Path(__file__).with_name("imported")
+IRIS = Path(__file__).parents[1] / "examples" / "iris.glsl"
 
 
 def written(path, text):

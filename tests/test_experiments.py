@@ -59,8 +59,8 @@ def test_relaxation(tmp_path, device):
 def test_imports(tmp_path):
     folder = tmp_path / "shaders"
     folder.mkdir()
-    for name in ("iris.glsl", "Scorch.shader"):
-        shutil.copy(ROOT / "tests" / "imported" / name, folder)
+    for name in ("examples/iris.glsl", "tests/imported/Scorch.shader"):
+        shutil.copy(ROOT / name, folder)
     (folder / "endless.glsl").write_text("void main() { while (gl_FragCoord.x > 0.) {} }")
     (summary,), rows = run(imports, tmp_path, str(folder))
     assert [summary[column] for column in ("Import", "Match", "Usable gradient")] == ["2 of 3", "2 of 2", "2 of 2"]

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from imports import SHADERS, noises, written
+from imports import IRIS, SHADERS, noises, written
 
 import difffx
 from reference import foreign, godot
@@ -32,13 +32,13 @@ def for_opengl(effect):
     return {name: GlslTexture(x.numpy(), textures[name].wrap or "repeat") for name, x in effect.textures().items()}
 
 
-IRIS = {"centre": (0.4, 0.55), "rim": 0.1, "swirl": 0.1, "taps": 3, "rim_colour": (1, 0.6, 0.1), "opening": 1}
+IRIS_DEFAULTS = {"centre": (0.4, 0.55), "rim": 0.1, "swirl": 0.1, "taps": 3, "rim_colour": (1, 0.6, 0.1), "opening": 1}
 
 
 @pytest.mark.parametrize("backend", ["portable", "fused"])
 @pytest.mark.parametrize(
     ("name", "given", "defaults"),
-    [("language.glsl", {}, {}), ("iris.glsl", {"progress": 0.37}, IRIS), ("plain.frag", {}, {})],
+    [("language.glsl", {}, {}), (IRIS, {"progress": 0.37}, IRIS_DEFAULTS), ("plain.frag", {}, {})],
 )
 def test_glsl_on_opengl(gl, name, given, defaults, backend):
     kind = difffx.load_shader(SHADERS / name)

@@ -5,7 +5,7 @@ import re
 
 import pytest
 import torch
-from imports import SHADERS, colour_of, shaderlab, shadertoy, unity, written
+from imports import IRIS, SHADERS, colour_of, shaderlab, shadertoy, unity, written
 
 import difffx
 from difffx import InputError
@@ -153,7 +153,9 @@ def test_godot_4(tmp_path):
         uniform sampler2D screen : hint_screen_texture;
         instance uniform float half : hint_range(0.0, 2.0, 0.1) = 0.5;
         const float STEPS[2] = { 0.25, 1.0 };
-        void fragment() { COLOR.rgb *= vec3(half, SCREEN_UV.y * STEPS[1], texture(screen, SCREEN_UV).b * texture(ramp, UV).r); }""")
+        void fragment() {
+            COLOR.rgb *= vec3(half, SCREEN_UV.y * STEPS[1], texture(screen, SCREEN_UV).b * texture(ramp, UV).r);
+        }""")
     assert kind.declared["half"] == difffx.Param(0.5, 0, 2, animated=True)
     assert (kind.declared_textures["ramp"].wrap, kind.declared_textures["ramp"].filter) == ("repeat", "point")
     column = torch.tensor([1.0, 0.5]).view(1, 2, 1)
@@ -245,8 +247,9 @@ def test_macros_cannot_grow_without_end(tmp_path, monkeypatch):
         shadertoy(tmp_path, "c = vec4(M40);", f"#define M0 1.\n{doubling}")
 
 
-@pytest.mark.parametrize("name", ["Scorch.shader", "iris.glsl", "wipe.shader"])
+@pytest.mark.parametrize("name", ["Scorch.shader", IRIS, "wipe.shader"])
 def test_a_file_as_people_save_it(tmp_path, name):
+    file = (SHADERS / name).name
     text, clean = (SHADERS / name).read_text(), difffx.load_shader(SHADERS / name)
     for data in (
         2 * codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
@@ -254,8 +257,8 @@ def test_a_file_as_people_save_it(tmp_path, name):
         f"// 溶解の閾値\n{text}".encode("shift_jis"),
         text.replace("    ", "\xa0\t").encode(),
     ):
-        (tmp_path / name).write_bytes(data)
-        assert difffx.load_shader(tmp_path / name).stored_shader == clean.stored_shader
-    (tmp_path / name).write_text(text, "utf-16")
+        (tmp_path / file).write_bytes(data)
+        assert difffx.load_shader(tmp_path / file).stored_shader == clean.stored_shader
+    (tmp_path / file).write_text(text, "utf-16")
     with pytest.raises(InputError, match="UTF-16"):
-        difffx.load_shader(tmp_path / name)
+        difffx.load_shader(tmp_path / file)

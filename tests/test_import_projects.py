@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 import unity_player
-from imports import SHADERS, noises, written
+from imports import IRIS, SHADERS, colour_of, noises, shaderlab, written
 from test_import_drawing import assert_alike
 
 import difffx
@@ -92,6 +92,13 @@ def test_a_unity_material_brings_its_shader_textures_and_values(unity_material, 
         difffx.load_shader(shutil.copy(unity_material, tmp_path))
 
 
+def test_a_materials_keywords_hold_until_a_value_switches_them(unity_material, tmp_path):
+    body = "#if FOG_OFF\nreturn 1;\n#endif\nreturn 0;"
+    text = shaderlab(body, "#pragma shader_feature FOG_OFF", '[Toggle(FOG_OFF)] _Clear ("", Float) = 0')
+    written(tmp_path / "Assets" / "Shaders" / "Scorch.shader", text)
+    assert [colour_of(difffx.load_shader(unity_material, values=x))[0] for x in ({}, {"_Clear": 0})] == [1, 0]
+
+
 def test_a_fit_comes_back_as_a_material_for_the_users_own_shader(unity_material, tmp_path, capsys):
     amount = difffx.Curve([0.0, 0.9], [0.25, 0.7])
     truth = difffx.load_shader(unity_material)(_Amount=amount, _Width=0.09)
@@ -137,10 +144,10 @@ def test_a_new_texture_and_a_colours_curve_go_with_the_material(unity_material, 
         export(effect, out, times=TIMES, properties={"_Width": "_W"})
 
 
-@pytest.mark.parametrize("name", ["iris.glsl", "Scorch.shader", "wipe.shader"])
+@pytest.mark.parametrize("name", [IRIS, "Scorch.shader", "wipe.shader"])
 def test_any_imported_shader_exports_as_one_of_unitys(tmp_path, name):
     kind = difffx.load_shader(SHADERS / name)
-    effect = kind(textures=noises(kind), values={"progress": 0.4} if name == "iris.glsl" else {})
+    effect = kind(textures=noises(kind), values={"progress": 0.4} if name == IRIS else {})
     export(effect, tmp_path / "A.unitypackage", times=[0.0], size=SIZE)
     with tarfile.open(tmp_path / "A.unitypackage") as archive:
         for guid in (member.name for member in archive if member.isdir()):
@@ -239,7 +246,7 @@ def test_inspect(capsys):
         *lines
     }
     assert [line.split()[0] for line in lines if "relaxed" in line] == ["Scorch.shader:56", "Scorch.shader:61"]
-    assert run("inspect", SHADERS / "iris.glsl", "--pass", 1) == 2
+    assert run("inspect", IRIS, "--pass", 1) == 2
 
 
 def test_the_published_shaders_fit_the_shared_clips(shared, tmp_path, monkeypatch):

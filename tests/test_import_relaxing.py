@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 import torch
-from imports import SHADERS, noises, shadertoy, unity, written
+from imports import IRIS, noises, shadertoy, unity, written
 
 import difffx
 
@@ -103,7 +103,10 @@ def test_a_hash_has_no_slope_to_swamp_the_others(tmp_path):
 @pytest.mark.parametrize("softness", [0.0, 0.01])
 def test_an_orbit_that_has_escaped_spoils_no_gradient(tmp_path, softness):
     body = """vec2 z = uv;
-        for (int i = 0; i < 14; i++) { z = vec2(z.x * z.x - z.y * z.y, 2. * z.x * z.y) + 3. * t * uv; if (length(z) > 2.) break; }
+        for (int i = 0; i < 14; i++) {
+            z = vec2(z.x * z.x - z.y * z.y, 2. * z.x * z.y) + 3. * t * uv;
+            if (length(z) > 2.) break;
+        }
         c.r = .2 * length(z);"""
     effect = shadertoy(tmp_path, body, "uniform float t = .25;")(size=(9, 9), softness=softness)
     (slope,) = torch.autograd.grad(effect().sum(), effect.t)
@@ -125,7 +128,7 @@ def test_a_vertex_function_relaxes_too(tmp_path):
 
 
 def test_an_imported_class_is_pickled_whole_and_makes_a_dataset():
-    kind = difffx.load_shader(SHADERS / "iris.glsl")
+    kind = difffx.load_shader(IRIS)
     twin, images = pickle.loads(pickle.dumps(kind)), noises(kind)
     assert torch.equal(*(each(textures=images, progress=0.4)() for each in (kind, twin)))
     item = difffx.RandomEffects(kind, 2, times=[0.0, 1.0], size=(16, 16))[1]

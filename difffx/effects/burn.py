@@ -1,6 +1,7 @@
 """Burn: holes open where the noise is lowest, inside a band that the noise chars."""
 
-from difffx import Effect, Param, Pixel, Soft, Values, Vec, select
+from difffx.effects.effect import Effect
+from difffx.language import Param, Pixel, Soft, Values, Vec, select
 
 
 class Burn(Effect):

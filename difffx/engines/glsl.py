@@ -5,7 +5,7 @@ from pathlib import Path
 
 from difffx.language.declarations import Texture
 from difffx.shaders.reader.dialects import GLSL
-from difffx.shaders.reader.importer import Importer, Material, project_root
+from difffx.shaders.reader.importer import Importer, ProjectMaterial, project_root
 from difffx.shaders.reader.interface import Property, Slot
 from difffx.shaders.reader.interpreter import Interpreter, Uniform
 from difffx.shaders.reader.linking import Link
@@ -33,7 +33,7 @@ class Glsl(Importer):
     engine = "glsl"
     main_textures = ("from", "iChannel0")
 
-    def __init__(self, file: Path, material: Material) -> None:
+    def __init__(self, file: Path, material: ProjectMaterial) -> None:
         super().__init__(Place(file, 1), material)
         text = read_text(file)
         bare = re.sub(COMMENT, "", text, flags=re.DOTALL)

@@ -12,7 +12,7 @@ from difffx.engines.godot.importing import Godot
 from difffx.engines.unity import importing as unity
 from difffx.errors import InputError
 from difffx.files.suffixes import GLSL_SUFFIXES, GRAPH_SUFFIX, SHADER_SUFFIXES
-from difffx.shaders.reader.importer import Importer, Material
+from difffx.shaders.reader.importer import Importer, ProjectMaterial
 from difffx.shaders.reader.preprocess import COMMENT, Text, read_text
 
 Number = float | Sequence[float]
@@ -44,13 +44,13 @@ def imported(
 ) -> type[Effect]:
     """`values` that the shader has no use for are passed over."""
     numbers = {name: tuple(map(float, x)) if isinstance(x, Sequence) else (float(x),) for name, x in values.items()}
-    importer = _importer(file, Material(numbers, changed=set(numbers), is_linear=linear), keywords, pass_)
+    importer = _importer(file, ProjectMaterial(numbers, changed=set(numbers), is_linear=linear), keywords, pass_)
     if importer.engine != "unity" and (keywords or pass_ is not None):
         raise InputError(f"{file}: only a Unity shader has keywords and passes")
     return importer.effect(re.sub(r"\W+", "_", file.stem))
 
 
-def _importer(file: Path, material: Material, keywords: list[str], pass_: int | str | None) -> Importer:
+def _importer(file: Path, material: ProjectMaterial, keywords: list[str], pass_: int | str | None) -> Importer:
     suffix = file.suffix.lower()
     if suffix == ".mat":
         return unity.Unity(unity.shader_of_material(file, material), material, pass_, keywords)

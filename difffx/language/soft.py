@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from difffx.language import intrinsics
-from difffx.language.intrinsics import lerp, where
+from difffx.language.intrinsics import NARROWEST, frac, lerp, nearest, saturate, sign, smoothstep, where
 from difffx.language.stages import Kept, discard
 from difffx.language.vec import Value, Vec, map_channels
 
@@ -56,10 +55,10 @@ class Soft:
         """HLSL's `smoothstep`, which falls where `low > high`. Where the two are equal it is the hard cut `x > low`."""
 
         def scalar(low: Value, high: Value, x: Value) -> Value:
-            exact, width = intrinsics.smoothstep(low, high, x), high - low
+            exact, width = smoothstep(low, high, x), high - low
             if self.exact:
                 return exact
-            direction = where(width <= -intrinsics.NARROWEST, -1.0, 1.0)
+            direction = where(width <= -NARROWEST, -1.0, 1.0)
             cut = self._sigmoid((x - (low + high) * 0.5) * direction)
             # A ramp much wider than the softness has its own gradient; a narrower one needs the sigmoid's.
             own_share = width * width / (width * width + self.softness * self.softness)
@@ -71,7 +70,7 @@ class Soft:
         """`saturate` with rounded corners, so that values just outside [0, 1] keep a gradient."""
 
         def scalar(x: Value) -> Value:
-            exact = intrinsics.saturate(x)
+            exact = saturate(x)
             return exact if self.exact else self._choose(exact, self._softplus(x) - self._softplus(x - 1))
 
         return map_channels(scalar, x)
@@ -147,7 +146,7 @@ class Soft:
 
 JUMPING: dict[str, Callable[[Value], Value]] = {
     "floor": torch.floor,
-    "frac": intrinsics.frac,
-    "round": intrinsics.nearest,
-    "sign": intrinsics.sign,
+    "frac": frac,
+    "round": nearest,
+    "sign": sign,
 }

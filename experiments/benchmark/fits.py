@@ -16,6 +16,7 @@ from difffx.media.movies import write_frames
 from experiments import peers
 from experiments.benchmark import plain
 from experiments.benchmark.row import Row, Setting, Work
+from experiments.benchmark.steps import IRIS
 from experiments.cases import case_effect
 from experiments.common import annealed
 from reference import cases, saving, textures
@@ -164,6 +165,10 @@ def after_a_fit(action: str, setting: Setting) -> Work:
     return partial(_command, action, stored, "--out", package if action == "export" else setting.scratch / "web.mp4")
 
 
+def importing(setting: Setting) -> Work:
+    return lambda: difffx.load_shader(IRIS) and None
+
+
 def _reading_row(name: str, *source: object) -> Row:
     contenders = {
         "load_clip": partial(reading, *source, "ours"),
@@ -219,5 +224,11 @@ ROWS = [
         "cpu",
     ),
     Row("Render a Web to MP4, 24 of 256²", {"command": partial(after_a_fit, "render")}, {}, "cpu", repeats=3),
+    Row(
+        "Import a shader",
+        {"load_shader": importing, "command": lambda _: partial(_command, "inspect", IRIS)},
+        {},
+        "cpu",
+    ),
     Row("`difffx --help`", {"command": lambda setting: partial(_command, "--help")}, {}, "cpu"),
 ]

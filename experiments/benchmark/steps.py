@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from experiments.benchmark import plain
 from experiments.benchmark.row import Row, Setting, Work
 from reference import textures
 
+IRIS = Path(__file__).parents[2] / "examples" / "iris.glsl"
 SOFTNESS = 0.02
 JITTER = (0.21, 0.33, 0.7)
 
@@ -35,6 +37,15 @@ def flat_step(effect: str, frames: int, side: int, how: str, setting: Setting) -
             return (getattr(plain, effect)(main, noise, *leaves, SOFTNESS) - target).square().mean()
 
         return partial(_value_and_gradient, torch.compile(loss) if how == "compiled" else loss, leaves)
+    return partial(_value_and_gradient, lambda *_: _our_loss(module, 0.0, target, how), list(module.parameters()))
+
+
+def imported_step(frames: int, side: int, how: str, setting: Setting) -> Work:
+    frames, side = setting.scaled(frames, side)
+    progress = torch.linspace(0.1, 0.9, frames, device=setting.device)
+    module = difffx.load_shader(IRIS)(*_flat_textures(side, setting.device), progress=progress, softness=SOFTNESS)
+    with torch.no_grad():
+        target = module(progress=progress + 0.05, softness=0)
     return partial(_value_and_gradient, lambda *_: _our_loss(module, 0.0, target, how), list(module.parameters()))
 
 
@@ -106,7 +117,7 @@ def _row(name: str, step: Callable[..., Work], hows: list[str], device: str, **t
     return Row(name, contenders, {labels.get(how, how): target for how, target in targets.items()}, device)
 
 
-_FLAT, _WEB, _ON_GPU = (
+_FLAT, _TIERS, _ON_GPU = (
     ["mse", "module", "eager", "compiled"],
     ["mse", "module", "portable"],
     ["mse", "module", "nvdiffrast"],
@@ -118,12 +129,14 @@ ROWS = [
     _row("Burn step, 320 of 512²", partial(flat_step, "burn", 320, 512), ["mse"], "cpu"),
     _row("Burn step, 8 of 96²", partial(flat_step, "burn", 8, 96), _FLAT, "cpu"),
     _row("Burn layer, 32 of 512²", partial(burn_layer, 32, 512), ["function", "eager", "compiled"], "cpu"),
-    _row("Web step, 32 of 512²", partial(web_step, 32, 512), _WEB, "cpu", portable=5),
+    _row("Web step, 32 of 512²", partial(web_step, 32, 512), _TIERS, "cpu", portable=5),
     _row("Web step, 320 of 512²", partial(web_step, 320, 512), ["mse"], "cpu"),
     _row("Web step, 32 of 1620²", partial(web_step, 32, 1620), ["mse"], "cpu"),
     _row("Web step, 32 of 512², 100,000 triangles", partial(web_step, 32, 512, rings=189), ["mse", "portable"], "cpu"),
     _row("Web step, 32 of 512², soft edges", partial(web_step, 32, 512, edges=True), ["mse"], "cpu"),
     _row("Web step, 8 of 96²", partial(web_step, 8, 96), ["mse", "portable"], "cpu"),
+    _row("Imported iris step, 32 of 512²", partial(imported_step, 32, 512), _TIERS, "cpu"),
+    _row("Imported iris step, 8 of 96²", partial(imported_step, 8, 96), ["mse"], "cpu"),
     _row("Burn step, 64 of 1024²", partial(flat_step, "burn", 64, 1024), _FLAT, "cuda", eager=5, compiled=4),
     _row("Burn layer, 64 of 1024²", partial(burn_layer, 64, 1024), ["function", "compiled"], "cuda", compiled=2),
     _row(

@@ -7,7 +7,7 @@ from typing import Any
 from difffx.language.declarations import State, Texture
 from difffx.scene.mesh import quad
 from difffx.shaders.reader.dialects import GODOT
-from difffx.shaders.reader.importer import Importer, Material, project_root
+from difffx.shaders.reader.importer import Importer, ProjectMaterial, project_root
 from difffx.shaders.reader.interface import Numbers, Property, Slot, constants_of
 from difffx.shaders.reader.interpreter import Interpreter, Uniform
 from difffx.shaders.reader.linking import Link
@@ -46,7 +46,7 @@ _FRAMING: dict[str, Numbers] = {"camera_position": (0.0, 0.0, -(0.75**0.5))}
 class Godot(Importer):
     main_textures = ("TEXTURE",)
 
-    def __init__(self, code: Text, material: Material, version: int | None = None) -> None:
+    def __init__(self, code: Text, material: ProjectMaterial, version: int | None = None) -> None:
         super().__init__(Place(code.file, code.line), material)
         root, bare = project_root(code.file, PROJECT_FILE), re.sub(COMMENT, "", code.text, flags=re.DOTALL)
         self.version = version or _version(root, code.file, bare)

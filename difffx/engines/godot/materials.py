@@ -7,18 +7,18 @@ from difffx.engines.godot.importing import PROJECT_FILE, Godot
 from difffx.engines.godot.resources import read_resource, read_sections
 from difffx.errors import InputError
 from difffx.files.suffixes import STILL_SUFFIXES
-from difffx.shaders.reader.importer import Material, project_root
+from difffx.shaders.reader.importer import ProjectMaterial, project_root
 from difffx.shaders.reader.preprocess import Text, read_text
 
 PREFIXES = {3: "shader_param/", 4: "shader_parameter/"}
 
 
-def from_material(file: Path, material: Material) -> Godot:
+def from_material(file: Path, material: ProjectMaterial) -> Godot:
     """`material` holds what the caller says, which goes before what the file does."""
     resource, version = read_resource(file)
     properties, root = resource["properties"], project_root(file, PROJECT_FILE)
     shader = properties.get("shader")
-    if resource["type"] != "ShaderMaterial" or not isinstance(shader, dict):
+    if resource["type"] != "ShaderMaterial" or not isinstance(shader, dict) or "type" not in shader:
         raise InputError(f"{file}: it is a {resource['type']}, and not a ShaderMaterial that has a shader")
 
     def located(path: str) -> Path:
@@ -38,11 +38,11 @@ def from_material(file: Path, material: Material) -> Godot:
             material.images[name], material.settings[name] = image, _settings(image)
         else:
             material.left_out[name] = f"is a {value['type']}, which Godot draws: give its image with --texture"
-    if "path" in shader and not shader["path"].endswith(".tres"):
+    if not str(shader.get("path", ".tres")).endswith(".tres"):
         code = Text(located(shader["path"]), read_text(located(shader["path"])))
     else:  # written in the material, or by the visual editor
         home = located(shader["path"]) if "path" in shader else file
-        text = (read_resource(home)[0] if "path" in shader else shader)["properties"].get("code")
+        text = (read_resource(home)[0] if "path" in shader else shader).get("properties", {}).get("code")
         if not isinstance(text, str):
             raise InputError(f"{home}: its {shader['type']} holds no code; convert it to a text shader")
         code = Text(home, text, read_text(home).partition("code = ")[0].count("\n") + 1)

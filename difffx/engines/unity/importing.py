@@ -5,7 +5,7 @@ from pathlib import Path
 
 from difffx.engines.unity.assets import find_assets, guid_of, import_settings, project_of, wraps_alike
 from difffx.engines.unity.materials import read_material
-from difffx.engines.unity.passes import Commands, blended, chosen_pass, pragmas_of, toggled_keywords, variant
+from difffx.engines.unity.passes import Commands, blended, chosen_pass, pragmas_of, toggles, variant
 from difffx.engines.unity.programs import run_program
 from difffx.engines.unity.shaderlab import Declared, read_shaderlab
 from difffx.engines.unity.surfaces import Surface, run_surface
@@ -15,7 +15,7 @@ from difffx.language.declarations import Texture
 from difffx.language.stages import Source
 from difffx.shaders.reader.builtins import Builtin
 from difffx.shaders.reader.dialects import HLSL
-from difffx.shaders.reader.importer import Importer, Material
+from difffx.shaders.reader.importer import Importer, ProjectMaterial
 from difffx.shaders.reader.interface import Property, Slot
 from difffx.shaders.reader.interpreter import Interpreter, Uniform
 from difffx.shaders.reader.linking import Link
@@ -25,6 +25,7 @@ from difffx.shaders.reader.refusal import Place, Unsupported
 from difffx.shaders.reader.types import Opaque, Typed, vector
 from difffx.shaders.reader.units import parsed, preludes
 
+_WHOLE_NUMBERED = ("intrange", "enum", "keywordenum")
 _GAMMA = "UNITY_COLORSPACE_GAMMA"
 _GREY = (0.5, 0.5, 0.5, 1.0)
 _DEFAULT_COLOURS = {"white": (1.0, 1.0, 1.0), "black": (0.0, 0.0, 0.0), "red": (1.0, 0.0, 0.0), "bump": (0.5, 0.5, 1.0)}
@@ -37,7 +38,9 @@ _OTHER_STAGES = {"geometry": "a geometry stage", "hull": "tessellation", "domain
 class Unity(Importer):
     engine = "unity"
 
-    def __init__(self, file: Path, material: Material, asked_pass: int | str | None, keywords: list[str]) -> None:
+    def __init__(
+        self, file: Path, material: ProjectMaterial, asked_pass: int | str | None, keywords: list[str]
+    ) -> None:
         super().__init__(Place(file, 1), material)
         if file.suffix.lower() == GRAPH_SUFFIX:
             raise self.place.refusal("a Shader Graph cannot be imported, only a shader that is written as code")
@@ -54,18 +57,9 @@ class Unity(Importer):
             self.note(f"pass {line.rpartition(':')[0]}, which draws too: --pass picks one")
         if "stencil" in self.drawn.commands:
             self.note("the stencil test, which always passes")
-
-        toggled = toggled_keywords(lab.properties, values)
-        # A material lists its keywords, and a value that the caller gives still switches its own.
-        switched = [
-            k for name, on in toggled.items() for k in on if material.keywords is None or name in material.changed
-        ]
-        defined, offered = variant(self.pragmas, [*keywords, *switched, *(material.keywords or ())])
-        if unknown := set(keywords) - offered:
-            raise self.place.refusal(f"it has no keyword {min(unknown)}; it has {', '.join(sorted(offered)) or 'none'}")
-        self.held |= toggled.keys() if offered else set()
+        defined, kept = self._keywords(toggles(lab.properties, values), keywords)
         material.kept |= {
-            "keywords": sorted({*defined, *(set(material.keywords or switched) - offered)}),
+            "keywords": kept,
             "properties": [declared.name for declared in lab.properties],
             "integers": [declared.name for declared in lab.properties if declared.type == "integer"],
         }
@@ -112,6 +106,19 @@ class Unity(Importer):
         self.held |= self.commands.used
         return colour
 
+    def _keywords(self, toggled: dict[str, dict[str, bool]], asked: list[str]) -> tuple[list[str], list[str]]:
+        """Those that are defined, and those that a material should list."""
+        listed = self.material.keywords
+        states = dict.fromkeys(listed or (), True)
+        for name, own in toggled.items():  # a material lists its keywords, but the caller's value still switches them
+            states |= own if listed is None or name in self.material.changed else {}
+        wanted = [*asked, *(keyword for keyword, is_on in states.items() if is_on)]
+        defined, offered = variant(self.pragmas, wanted)
+        if unknown := set(asked) - offered:
+            raise self.place.refusal(f"it has no keyword {min(unknown)}; it has {', '.join(sorted(offered)) or 'none'}")
+        self.held |= {name for name, own in toggled.items() if not offered.isdisjoint(own)}
+        return defined, sorted({*defined, *(set(wanted) - offered)})
+
     def _placing(self, texture: str) -> Typed:
         if texture not in self.slots:
             return vector(map(self.scalars.number, (1, 1, 0, 0)))
@@ -124,7 +131,7 @@ class Unity(Importer):
         return self.place
 
 
-def shader_of_material(file: Path, material: Material) -> Path:
+def shader_of_material(file: Path, material: ProjectMaterial) -> Path:
     """What the file holds goes into `material`, beneath what the caller has said."""
     stored = read_material(file)
     guids = {name: reference["guid"] for name, reference in stored.textures.items() if "guid" in reference}
@@ -160,8 +167,6 @@ def _described(declared: Declared) -> Property | Slot | None:
         return Property("colour" if is_colour else "vector", (*default, 1.0, 1.0, 1.0)[:4], span, is_srgb)
     if not attributes.keys().isdisjoint(("toggle", "materialtoggle", "toggleoff", "toggleui")):
         return Property("bool", default[:1])
-    is_whole = declared.type in ("int", "integer") or not attributes.keys().isdisjoint(
-        ("intrange", "enum", "keywordenum")
-    )
+    is_whole = declared.type in ("int", "integer") or not attributes.keys().isdisjoint(_WHOLE_NUMBERED)
     span = (declared.span[0], declared.span[-1]) if declared.span else None
     return Property("int" if is_whole else "float", default[:1], span, "gamma" in attributes)

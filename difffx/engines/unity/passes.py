@@ -1,7 +1,7 @@
 """Which pass of a ShaderLab file is drawn, with which keywords, and how it reaches the screen."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from difffx.engines.unity.shaderlab import Declared, Pass, ShaderLab
 from difffx.language.declarations import State
@@ -93,32 +93,30 @@ def pragmas_of(drawn: Pass) -> list[list[str]]:
     ]
 
 
-def toggled_keywords(properties: Iterable[Declared], values: Mapping[str, Numbers]) -> dict[str, list[str]]:
-    """For each property that switches any, those that it has on, as the inspector would."""
+def toggles(properties: Iterable[Declared], values: Mapping[str, Numbers]) -> dict[str, dict[str, bool]]:
+    """For each property that switches keywords, whether it has each of them on, as the inspector would."""
     switched = {}
     for declared in (declared for declared in properties if declared.name in values):
         stem, value = declared.name.upper(), values[declared.name][0]
         for attribute, words in declared.attributes.items():
             if attribute in ("toggle", "materialtoggle"):
-                switched[declared.name] = (words or [f"{stem}_ON"]) if value else []
+                switched[declared.name] = dict.fromkeys(words or [f"{stem}_ON"], bool(value))
             elif attribute == "toggleoff":
-                switched[declared.name] = [] if value else words or [f"{stem}_OFF"]
+                switched[declared.name] = dict.fromkeys(words or [f"{stem}_OFF"], not value)
             elif attribute == "keywordenum":
-                switched[declared.name] = [f"{stem}_{word.upper()}" for word in words[int(value) :][:1]]
+                switched[declared.name] = {f"{stem}_{word.upper()}": n == value for n, word in enumerate(words)}
     return switched
 
 
-def variant(pragmas: list[list[str]], wanted: Iterable[str]) -> tuple[list[str], set[str]]:
-    """The keywords that are defined, and all that could be. Of a set with none wanted, Unity takes the first."""
+def variant(pragmas: list[list[str]], wanted: Sequence[str]) -> tuple[list[str], set[str]]:
+    """The keywords that are defined, and all that could be. Of a set, that is the first `wanted`, or else its first."""
     defined, offered = [], set()
     for name, *keywords in pragmas:
         if re.fullmatch(r"(multi_compile|shader_feature)(_local)?(_vertex|_fragment)?", name) and keywords:
             keywords = ["_", *keywords] if len(keywords) == 1 and name.startswith("shader") else keywords
-            defined.append(next((keyword for keyword in keywords if keyword in wanted), keywords[0]))
+            defined.append(next((keyword for keyword in wanted if keyword in keywords), keywords[0]))
             offered.update(keywords)
-    return [keyword for keyword in defined if keyword.strip("_")], {
-        keyword for keyword in offered if keyword.strip("_")
-    }
+    return [keyword for keyword in defined if keyword.strip("_")], {word for word in offered if word.strip("_")}
 
 
 def blended(commands: Commands, colour: Typed, factors: tuple[str, str]) -> tuple[State, Typed]:

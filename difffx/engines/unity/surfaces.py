@@ -1,5 +1,6 @@
 """Running a surface shader: what Unity would generate around its functions, for one directional light."""
 
+import re
 from typing import NamedTuple
 
 from difffx.engines.unity.programs import at_pixel, attribute, filled, fitted
@@ -13,7 +14,7 @@ from difffx.shaders.reader.types import STRING, Field, Numeric, Struct, Type, Ty
 
 _PHYSICAL = ("Standard", "StandardSpecular")
 _FADE, _PREMULTIPLIED = ("srcalpha", "oneminussrcalpha"), ("one", "oneminussrcalpha")
-_RGB = Numeric("float", (3,))
+_UV, _RGB, _RGBA = (Numeric("float", (size,)) for size in (2, 3, 4))
 
 
 class Surface(NamedTuple):
@@ -98,63 +99,51 @@ class _Run:
             return fitted(machine, machine.value_of(f"dx_in_{name}"), field)
         if supplied := at_pixel(machine, field.semantic):
             return fitted(machine, supplied, field)
-        if name.startswith("uv"):
-            is_further = name[2:3].isdigit()
-            uv = convert(self._attribute(f"TEXCOORD{int(name[2]) - 1 if is_further else ''}"), Numeric("float", (2,)))
-            value = machine.value_of("dx_placed", uv, Typed(STRING, (name[2 + is_further :],)))
+        own = member_of(self.own, name)
+        if (found := re.fullmatch(r"uv([2-4]?)(\w+)", name)) and own.is_same(machine.blank(own.type)):
+            uv = convert(self._attribute(f"TEXCOORD{int(found[1]) - 1 if found[1] else ''}"), _UV)
+            value = machine.value_of("dx_placed", uv, Typed(STRING, (found[2],)))
         else:
-            value = self._attribute("COLOR") if field.semantic in ("COLOR", "COLOR0") else member_of(self.own, name)
+            value = self._attribute("COLOR") if field.semantic in ("COLOR", "COLOR0") else own
         return fitted(machine, self.link.interpolated(name, value), field)
 
 
 def _lit(machine: Interpreter, interface: Interface, surface: Surface, output: Typed) -> Typed:
-    fields = {field.name: member_of(output, field.name) for field in output.type.fields}
-    albedo, alpha = fields["Albedo"], fields["Alpha"]
-    ambient = (
-        machine.constant(0.0) if "noambient" in surface.options else fields.get("Occlusion", machine.constant(1.0))
-    )
+    """RGBA, with its emission."""
+    fields = {"Metallic": machine.constant(0.0), "Occlusion": machine.constant(1.0)}
+    fields |= {field.name: member_of(output, field.name) for field in output.type.fields}
+    if missing := {"Albedo", "Normal", "Emission", "Alpha"} - fields.keys():
+        raise Unsupported(f"{output.type} has no {missing.pop()}, which a surface needs")
+    ambient = machine.constant(0.0) if "noambient" in surface.options else fields["Occlusion"]
     if f"Lighting{surface.model}" in machine.unit.functions:
-        function = machine.entry(f"Lighting{surface.model}")
-        kinds = [parameter.type for parameter in function.parameters[1:]]
-        has_gi = str(kinds[-1]) == "UnityGI"
-        names = (
-            ["dx_pixel_view", "dx_lights"][-len(kinds) :]
-            if has_gi
-            else ["dx_to_light", "dx_pixel_view"][: len(kinds) - 1]
-        )
-        arguments = [output, *map(machine.value_of, names), *[machine.constant(1.0)] * (not has_gi)]
-        if has_gi:
-            output = arguments[0] = _after_gi(machine, surface, output)
-        *rgb, own_alpha = fitted(
-            machine, machine.execute(function, arguments)[0], Field("", Numeric("float", (4,)))
-        ).parts
-        alpha = vector([own_alpha])
-        lit = each(
-            lambda c, a, light, share: c + a * light * share * (not has_gi),
-            vector(rgb),
-            albedo,
-            machine.value_of("dx_ambient"),
-            ambient,
-        )
+        lit = _by_own_model(machine, f"Lighting{surface.model}", output, binary("*", fields["Albedo"], ambient))
     elif surface.model in ("Lambert", "BlinnPhong", *_PHYSICAL):
         if surface.model != "Lambert":
             interface.note(f"the highlights and reflections of {surface.model}: the lighting is Lambert's")
-        diffuse = binary(
-            "*", albedo, each(lambda metallic: 1 - metallic, fields.get("Metallic", machine.constant(0.0)))
-        )
-        lit = machine.value_of("dx_lit", diffuse, fields["Normal"], ambient)
-        lit = binary("*", lit, alpha) if surface.factors == _PREMULTIPLIED and surface.model in _PHYSICAL else lit
+        is_premultiplied = surface.factors == _PREMULTIPLIED and surface.model in _PHYSICAL
+        share = (1 - fields["Metallic"].only) * (fields["Alpha"].only if is_premultiplied else 1.0)
+        diffuse = each(lambda channel: channel * share, fields["Albedo"])
+        lit = vector([*machine.value_of("dx_lit", diffuse, fields["Normal"], ambient).parts, fields["Alpha"].only])
     else:
         raise Unsupported(f"the lighting model {surface.model} has no function Lighting{surface.model}")
-    return vector([*convert(binary("+", lit, fields["Emission"]), _RGB).parts, alpha.only])
+    return vector([*convert(binary("+", lit, fields["Emission"]), _RGB).parts, lit.parts[3]])
 
 
-def _after_gi(machine: Interpreter, surface: Surface, output: Typed) -> Typed:
-    """A model may use this function to keep the light's data in its output."""
-    if (name := f"Lighting{surface.model}_GI") not in machine.unit.functions:
-        return output
-    given = [output, machine.value_of("dx_light_data"), machine.value_of("dx_lights")]
-    return machine.execute(machine.entry(name), given)[1][0]
+def _by_own_model(machine: Interpreter, name: str, output: Typed, open_to_ambient: Typed) -> Typed:
+    """The older kind is given a light's direction, perhaps the view's, and its attenuation. The newer has a UnityGI."""
+    function = machine.entry(name)
+    has_view = len(function.parameters) > (2 if (has_gi := str(function.parameters[-1].type) == "UnityGI") else 3)
+    view = [machine.value_of("dx_pixel_view")] * has_view
+    if not has_gi:
+        given = [output, machine.value_of("dx_to_light"), *view, machine.constant(1.0)]
+        direct = convert(machine.execute(function, given)[0], _RGBA)
+        rgb = binary("+", direct, binary("*", open_to_ambient, machine.value_of("dx_ambient")))
+        return vector([*convert(rgb, _RGB).parts, direct.parts[3]])
+    lights = machine.value_of("dx_lights")
+    if f"{name}_GI" in machine.unit.functions:
+        given = [output, machine.value_of("dx_light_data"), lights]
+        _, (output, _, lights) = machine.execute(machine.entry(f"{name}_GI"), given)
+    return convert(machine.execute(function, [output, *view, lights])[0], _RGBA)
 
 
 def _with(struct: Typed, name: str, value: Typed) -> Typed:

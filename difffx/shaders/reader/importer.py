@@ -28,7 +28,7 @@ from difffx.shaders.reader.units import Parsed
 
 
 @dataclasses.dataclass
-class Material:
+class ProjectMaterial:
     """What a material says, or the caller in its place. `kept` is whatever else an export should hand back."""
 
     values: dict[str, Numbers] = dataclasses.field(default_factory=dict)
@@ -50,7 +50,7 @@ class Importer(Interface, ABC):
     main_textures: tuple[str, ...] = ()
     animated: str | None = None
 
-    def __init__(self, place: Place, material: Material) -> None:
+    def __init__(self, place: Place, material: ProjectMaterial) -> None:
         super().__init__(material.values)
         self.place, self.material, self.state = place, material, State(blend=False, cull="off")
         self.reference: str | None = None

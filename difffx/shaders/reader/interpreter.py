@@ -103,7 +103,7 @@ class Interpreter(Expressions):
             return result
         try:
             return builtin(*values)  # type: ignore[misc, operator]
-        except (TypeError, AttributeError) as error:  # it is not there, or takes other arguments
+        except (TypeError, AttributeError, IndexError) as error:  # it is not there, or takes other arguments
             given = ", ".join(str(value.type) for value in values)
             raise Unsupported(
                 f"{name.removeprefix('dx_')}({given}) is not declared, or is a built-in that difffx lacks"

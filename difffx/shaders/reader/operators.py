@@ -56,7 +56,7 @@ def common_type(values: Sequence[Typed], least: str = "bool") -> Numeric:
     for value in values:
         if not isinstance(value.type, Numeric):
             raise Unsupported(f"there is no arithmetic on a {value.type}")
-    base = max(least, *(value.type.base for value in values), key=_RANKS.index)
+    base = max([least, *(value.type.base for value in values)], key=_RANKS.index)
     return Numeric(base, min((value.type.shape for value in values if value.type.shape), default=()))
 
 

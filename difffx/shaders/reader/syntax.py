@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Collection, Iterator
+from itertools import pairwise
 from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedInput
@@ -19,6 +20,7 @@ def parse(code: Code, dialect: Dialect, structs: Collection[str] = ()) -> Tree:
     parser = _parser().parse_interactive()
     try:
         tokens = list(_parser().lex("\n".join(code.lines)))
+        tokens = list(_with_last_semicolons(tokens)) if dialect is GODOT else tokens
         for token in _sorted(tokens, dialect, {*structs}):
             parser.feed_token(token)
         return parser.feed_eof(tokens[-1] if tokens else None)
@@ -30,7 +32,6 @@ def parse(code: Code, dialect: Dialect, structs: Collection[str] = ()) -> Tree:
 
 def _sorted(tokens: list[Token], dialect: Dialect, structs: set[str]) -> Iterator[Token]:
     keywords, before = dict(dialect.keywords), _END
-    is_list: list[bool] = []  # for each open brace
     for index, (token, after) in enumerate(zip(tokens, [*tokens[1:], _END])):
         if token.type != "NAME" or before == "." or before.type == "TYPE":
             pass
@@ -47,13 +48,20 @@ def _sorted(tokens: list[Token], dialect: Dialect, structs: set[str]) -> Iterato
             token.type = "LISTING" if lists else "NAME" if after == "(" else "TYPE"
         elif after == "<" and dialect.built_in_type(token) and before.type != "NAME":
             token.type = "TYPE"
-        if token == "{":
-            is_list.append(before in ("=", ",") or (before == "{" and is_list[-1]))
-        elif token == "}" and is_list and not is_list.pop() and dialect is GODOT and before not in (";", "{", "}"):
-            yield Token.new_borrow_pos("SEMICOLON", ";", token)  # Godot 3 lets a block's last one be left out
         if token == "void" and (before, after) == ("(", ")"):
             continue
         yield (before := token)
+
+
+def _with_last_semicolons(tokens: list[Token]) -> Iterator[Token]:
+    """Godot 3 lets a block's last one be left out."""
+    opened_after: list[Token] = []
+    for before, token in pairwise([_END, *tokens]):
+        if token == "{":
+            opened_after.append(before)
+        elif token == "}" and opened_after and opened_after.pop() != "=" and before not in (";", "{", "}"):
+            yield Token.new_borrow_pos("SEMICOLON", ";", token)
+        yield token
 
 
 def _pairs(tokens: list[Token], start: int) -> Iterator[tuple[Token, Token]]:

@@ -138,7 +138,6 @@ float3 TransformViewToProjection(float3 way) { return mul((float3x3)dx_projectio
 float4 ComputeScreenPos(float4 clip) { return float4(0.5 * (clip.xy + clip.w), clip.zw); }
 float2 MultiplyUV(float4x4 by, float2 uv) { return mul(by, float4(uv, 0, 0)); }
 float4 UnityPixelSnap(float4 clip) { return float4(round(clip.xy / clip.w * 0.5 * dx_screen) / (0.5 * dx_screen) * clip.w, clip.zw); }
-float UnityGet2DClipping(float2 place, float4 box) { return all(step(box.xy, place) * step(place, box.zw)); }
 #define ComputeGrabScreenPos ComputeScreenPos
 #define ComputeNonStereoScreenPos ComputeScreenPos
 #define UnityStereoTransformScreenSpaceTex(uv) (uv)
@@ -169,6 +168,7 @@ float3 UnpackScaleNormal(float4 texel, float scale = 1) {
     return float3(across, sqrt(1 - saturate(dot(across, across))));
 }
 #define UnpackNormal UnpackScaleNormal
+#define UnpackNormalmapRGorAG UnpackScaleNormal
 #define UnpackNormalWithScale UnpackScaleNormal
 float2 ParallaxOffset(float height, float scale, float3 view) {
     return (height - 0.5) * scale * normalize(view).xy / (normalize(view).z + 0.42);
@@ -198,6 +198,19 @@ float dx_unshadowed() { return dx_noted("shadows", 1.0); }
 #define UNITY_SHADOW_ATTENUATION(i, world) dx_unshadowed()
 #define UNITY_LIGHT_ATTENUATION(name, i, world) float name = dx_unshadowed();
 
+// Sprites and UI, which no mask clips.
+static float4 _ClipRect = float2(-1e9, 1e9).xxyy, _RendererColor = 1;
+static float _UIMaskSoftnessX, _UIMaskSoftnessY, _UIVertexColorAlwaysGammaSpace;
+sampler2D _MainTex;
+float4 _Color;
+float2 _Flip;
+struct appdata_t { float4 vertex : POSITION; float4 color : COLOR; float2 texcoord : TEXCOORD0; };
+struct v2f { float4 vertex : SV_POSITION; float4 color : COLOR; float2 texcoord : TEXCOORD0; };
+float UnityGet2DClipping(float2 place, float4 box) { return 1; }
+float4 UnityFlipSprite(float3 position, float2 flip) { return float4(position, 1); }
+float4 SampleSpriteTexture(float2 uv) { return tex2D(_MainTex, uv); }
+v2f SpriteVert(appdata_t v) { v2f o = { dx_to_clip(v.vertex), v.color * _Color, v.texcoord }; return o; }
+
 // Surface shaders.
 struct SurfaceOutput { float3 Albedo, Normal, Emission; float Specular, Gloss, Alpha; };
 struct SurfaceOutputStandard { float3 Albedo, Normal, Emission; float Metallic, Smoothness, Occlusion, Alpha; };
@@ -205,10 +218,11 @@ struct SurfaceOutputStandardSpecular { float3 Albedo, Specular, Normal, Emission
 struct UnityLight { float3 color, dir; float ndotl; };
 struct UnityIndirect { float3 diffuse, specular; };
 struct UnityGI { UnityLight light; UnityIndirect indirect; };
-struct UnityGIInput { UnityLight light; float3 worldPos, worldViewDir; float atten; float3 ambient; };
+struct UnityGIInput { UnityLight light; float3 worldPos, worldViewDir; float atten; float3 ambient; float4 lightmapUV; };
 static float3x3 dx_from_tangent = transpose(float3x3(0, 0, 0, 0, 0, 0, dx_pixel_normal));
 static UnityGI dx_lights = { dx_light_colour, dx_to_light, 0, dx_ambient, 0, 0, 0 };
-static UnityGIInput dx_light_data = { dx_lights.light, dx_pixel_position, dx_pixel_view, 1, dx_ambient };
+static UnityGIInput dx_light_data = { dx_lights.light, dx_pixel_position, dx_pixel_view, 1, dx_ambient, 0, 0, 0, 0 };
+UnityGI UnityGI_Base(UnityGIInput data, float occlusion, float3 normal) { return dx_lights; }
 float2 dx_placed(float2 uv, string texture) { return uv * dx_placing(texture).xy + dx_placing(texture).zw; }
 static float3 dx_in_worldPos = dx_pixel_position, dx_in_worldNormal = dx_pixel_normal, dx_in_viewDir = dx_pixel_view;
 static float3 dx_in_worldRefl = reflect(-dx_pixel_view, dx_pixel_normal);

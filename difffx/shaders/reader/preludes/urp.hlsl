@@ -104,6 +104,9 @@ float3 LightingLambert(float3 colour, float3 to_light, float3 normal) { return c
 float3 LightingSpecular(float3 colour, float3 to_light, float3 normal, float3 view, float4 tint, float sharpness) {
     return colour * tint.rgb * pow(saturate(dot(normal, normalize(to_light + view))), sharpness);
 }
+#define VertexLighting(world, normal) 0.0
+#define SHADERGRAPH_SAMPLE_SCENE_DEPTH SampleSceneDepth
+#define SHADERGRAPH_SAMPLE_SCENE_COLOR SampleSceneColor
 #define SAMPLE_GI(...) dx_ambient
 #define SAMPLE_SHADOWMASK(uv) 1.0
 #define ComputeFogFactor(depth) 0.0

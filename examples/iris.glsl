@@ -1,4 +1,4 @@
-// In the form of gl-transitions.
+// An iris with a coloured rim, in the form of gl-transitions: a comment gives each default.
 uniform vec2 centre; // = vec2(0.4, 0.55)
 uniform float rim, swirl; // = 0.1
 uniform int taps /* = 3 */;
