@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 import torch
+from torch import Tensor
 
 from difffx.compiler.shader import shader_if_any
 from difffx.effects.binding import texture_roles
@@ -40,6 +41,12 @@ def fit_any(problem: Problem) -> None:
         else []
     ):
         problem.doubts.append(f"The effect reads a {missing[0]} texture, and none was given.")
+    moves = any(not isinstance(value, Tensor) for value in problem.effect.values().values()) or problem.animated
+    if shader and not moves and Source("time") not in shader.reads and len(problem.times) > 1:
+        scalars = ", ".join(name for name in problem.free if not problem.params[name].shape)
+        problem.doubts.insert(
+            0, f"Nothing in the effect changes with time: name what moves with --animate ({scalars})."
+        )
     attempts = []
     for effort, rect in itertools.product(_EFFORTS, _viewports(problem)):
         attempt = problem.branch()

@@ -19,7 +19,7 @@ def from_material(file: Path, material: ProjectMaterial) -> Godot:
     properties, root = resource["properties"], project_root(file, PROJECT_FILE)
     shader = properties.get("shader")
     if resource["type"] != "ShaderMaterial" or not isinstance(shader, dict) or "type" not in shader:
-        raise InputError(f"{file}: it is a {resource['type']}, and not a ShaderMaterial that has a shader")
+        raise InputError(f"{file}: its {resource['type']} has no shader; only a ShaderMaterial's can be imported")
 
     def located(path: str) -> Path:
         found = (root / path.removeprefix("res://") if path.startswith("res://") else file.parent / path).resolve()

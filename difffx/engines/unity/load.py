@@ -1,9 +1,11 @@
 """An effect's values and curves, from the materials and animation clips of a Unity project."""
 
+import json
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from difffx.effects.effect import Effect
@@ -78,6 +80,8 @@ def _material(path: File, kind: type[Effect], names: dict[Source, str], passed_o
         else:
             continue
         imported.found.add(source)
+    if endless := [key for key, value in imported.items() if not np.isfinite(value).all()]:
+        raise InputError(f"{path}: for {endless[0]}, {json.dumps(imported[endless[0]])} is not a finite number")
     missing = [name for source, name in names.items() if source not in imported.found and source != TIME]
     if imported.found <= {MAIN}:  # nearly every material has a _MainTex
         wanted = f"{kind.__name__}'s properties ({', '.join(missing)})"

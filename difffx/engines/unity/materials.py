@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from difffx.engines.unity.assets import find_assets
-from difffx.engines.unity.documents import File, finite, reading
+from difffx.engines.unity.documents import File, reading
 from difffx.engines.unity.templating import guid, write_asset
 from difffx.errors import InputError
 
@@ -27,7 +27,10 @@ class Material(NamedTuple):
 
 
 def read_material(path: File, descendants: tuple[Path, ...] = ()) -> Material:
-    """A Material Variant holds only what it changes, so its parent's values come with it."""
+    """A Material Variant holds only what it changes, so its parent's values come with it.
+
+    A number may be infinite, as one is in every material that was once a particle's.
+    """
     with reading(path, "Material") as material:
         saved = {"m_Ints": []} | material["m_SavedProperties"]  # older editors have no integers
         slots, floats, integers, vectors = (
@@ -35,7 +38,7 @@ def read_material(path: File, descendants: tuple[Path, ...] = ()) -> Material:
         )
         own = Material(
             {name: (_numbers(slot["m_Scale"], "xy"), _numbers(slot["m_Offset"], "xy")) for name, slot in slots.items()},
-            {name: finite(value) for name, value in (floats | integers).items()},
+            {name: float(value) for name, value in (floats | integers).items()},
             {name: _numbers(value, "rgba") for name, value in vectors.items()},
             {name: slot.get("m_Texture", {}) for name, slot in slots.items()},
             material.get("m_Shader", {}).get("guid", ""),
@@ -94,4 +97,4 @@ def _property(entry: dict[str, Any]) -> tuple[str, Any]:
 
 
 def _numbers(fields: dict[str, str], axes: str) -> Numbers:
-    return tuple(finite(fields[axis]) for axis in axes)
+    return tuple(float(fields[axis]) for axis in axes)

@@ -9,7 +9,7 @@ from torch import Tensor
 from difffx.fitting.guesses.reprojection import foreground, reprojection_cost
 from difffx.fitting.problem import START, Problem, View
 from difffx.fitting.solvers.evolve import Candidates, Cost, evolve
-from difffx.fitting.solvers.least_squares import Stage, refine, robust_loss
+from difffx.fitting.solvers.least_squares import Stage, prefer, refine, robust_loss
 from difffx.fitting.solvers.scan import scan
 
 
@@ -116,7 +116,11 @@ def _search_colours(problem: Problem, names: list[str], starts: int) -> None:
             attempt.values[name] = low + (high - low) * torch.rand(low.shape, generator=problem.generator)
         scan(attempt, halvings=3)
         tried.append((refine(attempt.view(attempt.spread(8), 2**15), names, Stage(0.0, 1, 2)), attempt.values))
+    given, view = dict(problem.values), problem.view(problem.spread(8), 2**15)
     problem.values |= min(tried, key=lambda pair: pair[0])[1]
+    for name in names:  # a component that does not show, such as an unused alpha, goes back to what it was
+        for is_it in torch.eye(len(given[name]), dtype=torch.bool):
+            prefer(view, {name: torch.where(is_it, given[name], problem.values[name])}, 1, 0.0)
 
 
 def search_fragments(problem: Problem, names: list[str], effort: int) -> None:

@@ -1,12 +1,14 @@
 """What imported code reads from outside: uniforms as parameters and textures, and the stage by `dx_` functions."""
 
 import dataclasses
+import math
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from difffx.compiler.symbol import Symbol
 from difffx.effects.origin import Kind
+from difffx.errors import InputError
 from difffx.language.declarations import Param, Texture
 from difffx.language.intrinsics import where
 from difffx.language.stages import ATTRIBUTES, SCENE, VARYINGS, Source
@@ -87,6 +89,8 @@ class Interface:
             self.slots[name] = described
             return
         given = tuple(self.values.get(name, ()))
+        if not all(map(math.isfinite, (*given, *described.default, *(described.span or ())))):
+            raise InputError(f"the value of {name} is not a finite number")
         # A range that is only a guess holds both the shader's default and the material's value.
         spans = [described._replace(default=d).param(free=False) for d in (described.default, given) if d]
         span = described.span or (min(p.low for p in spans), max(p.high for p in spans))
