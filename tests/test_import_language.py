@@ -57,6 +57,13 @@ def test_properties_keep_their_names_defaults_and_ranges(tmp_path):
         unity(tmp_path, "return 1;", properties=properties, values={"_D": 1})
 
 
+def test_a_float_that_the_code_takes_for_an_integer_is_one(tmp_path):
+    kind = unity(tmp_path, "return _Count / 2 * 0.1 + _M._11;", "int _Count; float2x2 _M;", '_Count ("", Float) = 5')
+    assert kind()(size=(1, 1))[0].item() == pytest.approx(0.2) and not list(kind().parameters())
+    with pytest.raises(InputError, match=r"_Count takes 1 number\(s\), not 2"):
+        difffx.load_shader(tmp_path / "T.shader", values={"_Count": (1, 2)})
+
+
 def test_keywords(tmp_path):
     properties = '[Toggle] _Red ("", Float) = 1 [KeywordEnum(Low, High)] _Green ("", Float) = 1'
     pragmas = ["shader_feature _RED_ON", "multi_compile _GREEN_LOW _GREEN_HIGH", "multi_compile_local __ BLUE"]

@@ -23,6 +23,7 @@ OPERATIONS = [
     *[lambda p, soft, a, b, c, f=f: f(a, b) for f in (torch.maximum, torch.minimum, torch.atan2, torch.remainder)],
     *[lambda p, soft, a, b, c, f=f: f(a, b, c) for f in (difffx.lerp, difffx.select, torch.clamp)],
     *[lambda p, soft, a, b, c, f=f: getattr(soft, f)(a) for f in ("floor", "frac", "round", "sign", "saturate")],
+    lambda p, soft, a, b, c: soft.instead(a, b),
     *[lambda p, soft, a, b, c, f=f: getattr(soft, f)(a, b) for f in ("less", "step")],
     lambda p, soft, a, b, c: soft.smoothstep(a, b, c),
     lambda p, soft, a, b, c: a % 1,

@@ -20,7 +20,8 @@ class Relaxed(NamedTuple):
 
 class Origin(NamedTuple):
     """reference: the shader's GUID or `res://` path, where it has one.
-    kinds: the type of each of its properties. held: those that are constants here, and not parameters.
+    kinds: the type of each of its properties, but for arrays and matrices.
+    held: those that are constants here, and not parameters.
     digests: of each texture as it was imported, which tells whether the project still has it.
     kept: what the material holds besides, in its engine's terms.
     passes, relaxed: for `difffx inspect`, and not stored.

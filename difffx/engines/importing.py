@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from difffx.effects.effect import Effect
 from difffx.engines.glsl import Glsl
 from difffx.engines.godot import materials as godot_materials
@@ -34,8 +36,12 @@ def load_shader(
     """
     kind = imported(Path(path), values, [keywords] if isinstance(keywords, str) else list(keywords), pass_, linear)
     assert kind.origin
-    if unknown := values.keys() - kind.own_params.keys() - kind.origin.held.keys():
-        raise InputError(f"{path}: it has no property {min(unknown)}; it has {', '.join(kind.origin.kinds) or 'none'}")
+    defaults = {name: param.default for name, param in kind.own_params.items()} | kind.origin.held
+    for name, value in values.items():
+        if name not in defaults:
+            raise InputError(f"{path}: it has no property {name}; it has {', '.join(defaults) or 'none'}")
+        if np.size(value) != np.size(defaults[name]):
+            raise InputError(f"{path}: {name} takes {np.size(defaults[name])} number(s), not {np.size(value)}")
     return kind
 
 
@@ -43,7 +49,7 @@ def imported(
     file: Path, values: Mapping[str, Number], keywords: list[str], pass_: int | str | None, linear: bool
 ) -> type[Effect]:
     """`values` that the shader has no use for are passed over."""
-    numbers = {name: tuple(map(float, x)) if isinstance(x, Sequence) else (float(x),) for name, x in values.items()}
+    numbers = {name: tuple(np.ravel(value).astype(float).tolist()) for name, value in values.items()}
     importer = _importer(file, ProjectMaterial(numbers, changed=set(numbers), is_linear=linear), keywords, pass_)
     if importer.engine != "unity" and (keywords or pass_ is not None):
         raise InputError(f"{file}: only a Unity shader has keywords and passes")

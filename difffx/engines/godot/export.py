@@ -33,10 +33,8 @@ def export(
     kind, version, scene = type(effect), 3 if origin.engine == "godot3" else 4, effect.scene(span[0])
     prefix, kept = PREFIXES[version], origin.kept
     properties = {"shader": {"type": "Shader", "path": origin.reference}} | kept.get("material", {})
-    values = {key: x.tolist() for key, x in scene.material.values.items() if key in origin.kinds} | origin.held
-    for key, numbers in values.items():
-        if len(numbers) <= 4:  # an array or a matrix is never fitted, and stays as the material has it
-            properties[prefix + key] = _variant(numbers, origin.kinds[key], version)
+    values = {key: x.tolist() for key, x in scene.material.values.items()} | origin.held
+    properties |= {prefix + key: _variant(values[key], of, version) for key, of in origin.kinds.items()}
     slot = "material_override" if kept["is_spatial"] else "material"
     tracks = list(_tracks(effect, origin, f".:{slot}:{prefix}", span, version))
 

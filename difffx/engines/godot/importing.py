@@ -51,7 +51,7 @@ class Godot(Importer):
         root, bare = project_root(code.file, PROJECT_FILE), re.sub(COMMENT, "", code.text, flags=re.DOTALL)
         self.version = version or _version(root, code.file, bare)
         self.engine = "godot" if self.version == 4 else "godot3"
-        self.reference = f"res://{code.file.absolute().relative_to(root).as_posix()}"
+        self.reference = f"res://{code.file.resolve().relative_to(root).as_posix()}"
         found = re.search(r"\bshader_type\s+(\w+)", bare)
         if not found or found[1] not in ("canvas_item", "spatial"):
             place = Place(code.file, code.line + code.text.partition("shader_type")[0].count("\n"))
@@ -90,11 +90,8 @@ class Godot(Importer):
         self._run("vertex")
         position = machine.value_of("dx_vertex_position")
         if not machine.value_of("VERTEX").is_same(machine.value_of("dx_corner")):
-            position, self.mesh, self.stage = (
-                machine.value_of("dx_on_quad", machine.value_of("VERTEX")),
-                quad(),
-                _FRAMING,
-            )
+            position = machine.value_of("dx_on_quad", machine.value_of("VERTEX"))
+            self.mesh, self.stage = quad(), _FRAMING
         self._rasterise(link, ["UV", "COLOR", "VERTEX"], position)
         # Godot 3 leaves the texture to any shader that mentions COLOR.
         machine.value_of("dx_texture_colour", self._flag(self.version == 4 or not machine.unit.mentions("COLOR")))
@@ -111,15 +108,11 @@ class Godot(Importer):
         vertex, *matrices = (value_of(name) for name in ("VERTEX", "MODELVIEW_MATRIX", "PROJECTION_MATRIX"))
         if transforms := "skip_vertex_transform" not in modes:
             value_of("dx_transform", value_of("VIEW_MATRIX" if in_world else "MODELVIEW_MATRIX"))
-        if (
-            mentions("POSITION")
-            or not transforms
-            or not all(map(Typed.is_same, matrices, before[1:]))
-            or (in_world and not vertex.is_same(before[0]))
-        ):
-            position = value_of(
-                "dx_from_clip", value_of("POSITION") if mentions("POSITION") else value_of("dx_project", matrices[1])
-            )
+        is_own_transform = not transforms or not all(map(Typed.is_same, matrices, before[1:]))
+        if mentions("POSITION"):
+            position = value_of("dx_from_clip", value_of("POSITION"))
+        elif is_own_transform or (in_world and not vertex.is_same(before[0])):
+            position = value_of("dx_from_clip", value_of("dx_project", matrices[1]))
         else:
             position = value_of("dx_vertex_position") if in_world else value_of("dx_mirrored", vertex)
         self._rasterise(link, ["UV", "UV2", "COLOR", "VERTEX", "NORMAL", "TANGENT", "BINORMAL"], position)

@@ -46,7 +46,7 @@ def from_material(file: Path, material: ProjectMaterial) -> Godot:
         if not isinstance(text, str):
             raise InputError(f"{home}: its {shader['type']} holds no code; convert it to a text shader")
         code = Text(home, text, read_text(home).partition("code = ")[0].count("\n") + 1)
-    material.kept["material"] = _from_root(properties, file.absolute().parent.relative_to(root))
+    material.kept["material"] = _from_root(properties, file.resolve().parent.relative_to(root))
     return Godot(code, material, version)
 
 

@@ -80,7 +80,7 @@ class Importer(Interface, ABC):
         kind.origin = Origin(
             self.engine,
             self.reference,
-            kinds={name: described.kind for name, described in self.properties.items()},
+            kinds={name: described.kind for name, described in self.properties.items() if not described.is_table},
             held={name: list(self.properties[name].default) for name in sorted(self.held)},
             digests={name: image_digest(image) for name, image in all_textures(kind, kind.presets).items()},
             kept=self.material.kept,
@@ -155,5 +155,5 @@ def _relaxed(origins: list[Place], stages: list[Traced], decisions: list[dict[in
 
 def project_root(file: Path, marker: str) -> Path:
     """The nearest folder that holds `marker`, or else the file's own."""
-    folders = file.absolute().parents
+    folders = file.resolve().parents
     return next((folder for folder in folders if (folder / marker).exists()), folders[0])

@@ -35,6 +35,7 @@ class Property(NamedTuple):
     default: Numbers
     span: tuple[float, float] | None = None
     is_srgb: bool = False
+    is_table: bool = False  # an array, a matrix or a struct, which is neither fitted nor exported
 
     def param(self, *, free: bool) -> Param:
         is_whole, largest = self.kind in ("int", "bool"), max(map(abs, self.default))
@@ -47,7 +48,7 @@ class Property(NamedTuple):
         else:
             low, high = sorted((0.0, _SCALAR_REACH * self.default[0])) if largest else (-1.0, 1.0)
         default = self.default if len(self.default) > 1 else self.default[0]
-        return Param(default, low, high, free=free and not is_whole and len(self.default) <= 4, choice=is_whole)
+        return Param(default, low, high, free=free and not is_whole and not self.is_table, choice=is_whole)
 
 
 class Slot(NamedTuple):
@@ -82,7 +83,8 @@ class Interface:
             raise Unsupported(f"the uniform {uniform.name} holds textures, or over {_MOST_COMPONENTS} numbers")
         default = constants_of(uniform.initial) if uniform.initial else (0.0,) * len(kinds)
         base: Kind = kinds[0].base  # type: ignore[assignment, union-attr]
-        return Property("vector" if base == "float" and len(kinds) > 1 else base, default)
+        is_table = not isinstance(uniform.type, Numeric) or len(uniform.type.shape) > 1
+        return Property("vector" if base == "float" and len(kinds) > 1 else base, default, is_table=is_table)
 
     def declare(self, name: str, described: Property | Slot) -> None:
         if isinstance(described, Slot):
@@ -127,7 +129,6 @@ class Interface:
             "dx_sampled_by": self._sampled_by,
             "dx_light": self._light,
             "dx_noted": self._noted,
-            "dx_refuse": _refuse,
         }
 
     def value(self, name: str) -> Typed:
@@ -146,8 +147,9 @@ class Interface:
 
     def _fitted(self, value: Typed, uniform: Uniform) -> Typed:
         """A property need not have its variable's type."""
-        kind, is_whole = uniform.type, self.properties[uniform.name].kind in ("int", "bool")
-        value = vector(value.parts, "int" if is_whole else "float")
+        kind, described = uniform.type, self.properties[uniform.name]
+        if described.kind == "float" and isinstance(kind, Numeric) and kind.base != "float":
+            self.properties[uniform.name] = described._replace(kind="int")
         if len(value.parts) == 1 and isinstance(kind, Numeric):
             return convert(value, kind)
         return assembled([value, *[vector([self.scalars.zero])] * (kind.size - len(value.parts))], kind)
@@ -203,7 +205,3 @@ def constants_of(value: Typed) -> Numbers:
     if any(part.constant is None for part in value.parts):
         raise Unsupported("a uniform's default must be a constant")
     return tuple(float(f"{part.constant:.7g}") for part in value.parts)  # as it was written, before float32
-
-
-def _refuse(what: Typed) -> Typed:
-    raise Unsupported(f"{what.only} cannot be imported")

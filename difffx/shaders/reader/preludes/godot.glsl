@@ -14,7 +14,10 @@ vec3 NORMALMAP = vec3(0.5, 0.5, 1.0), NORMAL_MAP = NORMALMAP;
 float NORMALMAP_DEPTH = 1.0, NORMAL_MAP_DEPTH = 1.0;
 
 // Godot 4 counts the screen from its top.
+float dx_up = 1.0;
+#define dFdy(x) (dx_up * ddy(x))
 void dx_enter_pixel(bool top_down) {
+    dx_up = top_down ? -1.0 : 1.0;
     SCREEN_UV = vec2(dx_pixel_screen.x, top_down ? 1.0 - dx_pixel_screen.y : dx_pixel_screen.y);
     FRAGCOORD = vec4(SCREEN_UV * dx_screen, dx_pixel_window.zw);
 }
