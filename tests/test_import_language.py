@@ -1,6 +1,7 @@
 """What imported code means where no other compiler here can say, and what is refused."""
 
 import codecs
+import copy
 import re
 
 import pytest
@@ -33,7 +34,7 @@ def test_hlsl(tmp_path, code, expected):
 
 def test_properties_keep_their_names_defaults_and_ranges(tmp_path):
     properties = """_A ("", Range(0.2, 3)) = 1  _B ("", Float) = -2  _C ("", Float) = 0  _N ("", Int) = 3
-        _Tint ("", Color) = (0.1, 0.2, 0.3)  _V ("", Vector) = (1, -3, 0, 0)  _Idle ("", Float) = 1
+        _Tint ("", Color) = (0.1, 0.2, 0.3)  _V ("", Vector) = (1, -3, 0, 0)  __deepcopy__ ("", Float) = 1
         [NoScaleOffset] _Flow ("", 2D) = "bump" { }  _Sky ("", Cube) = "" {}"""
     uniforms = "float _A, _B, _C, _N, _Global; float4 _Tint, _V; sampler2D _Flow; samplerCUBE _Sky;"
     kind = unity(
@@ -47,11 +48,11 @@ def test_properties_keep_their_names_defaults_and_ranges(tmp_path):
         "_N": (3, 0, 12, False),
         "_Tint": ((0.1, 0.2, 0.3, 1), 0, 1, True),
         "_V": ((1, -3, 0, 0), -6, 6, True),
-        "_Idle": (1, 0, 4, False),
+        "__deepcopy__": (1, 0, 4, False),
         "_Global": (0, -1, 1, True),
     }
     assert kind.declared_textures == {"_Flow": difffx.Texture(default=(0.5, 0.5, 1), srgb=False)}
-    assert colour_of(kind)[0] == pytest.approx(0.1)
+    assert colour_of(kind)[0] == pytest.approx(0.1) and copy.deepcopy(kind()).values()["__deepcopy__"] == 1
     assert colour_of(kind, linear=True)[0] == pytest.approx(0.01002, abs=1e-5), "a Linear project decodes a Color"
     with pytest.raises(InputError, match="no property _D; it has _A"):
         unity(tmp_path, "return 1;", properties=properties, values={"_D": 1})
@@ -135,6 +136,11 @@ def test_a_richer_lighting_model_says_what_was_left_out(tmp_path):
     assert colour_of(bumped, **stage)[0] == pytest.approx(0.5 * (1 + 0.1)) and "tangents" in bumped.origin.left_out[0]
     own = "half4 LightingHalf(SurfaceOutput s, half3 to, half fade) { return _LightColor0 * dot(s.Normal, to) / 2; }"
     assert colour_of(surface("Half", "o.Albedo = 1;", own), **stage)[0] == pytest.approx(0.4 + 0.1)
+    own = """half4 LightingMine(SurfaceOutput s, half3 view, UnityGI gi) { return 2 * LightingBlinnPhong(s, view, gi); }
+        void LightingMine_GI(SurfaceOutput s, UnityGIInput data, inout UnityGI gi) {
+            gi = UnityGlobalIllumination(data, 0.5, s.Normal);
+        }"""
+    assert colour_of(surface("Mine", "o.Albedo = 0.25;", own), **stage)[0] == pytest.approx(0.5 * (0.8 + 0.05))
     assert surface("Lambert", "o.Emission = 1;")().mesh is None
 
 

@@ -39,6 +39,7 @@ def slope_of_mean(effect, at):
         # What is decided is tested again, or weighs something that is undefined on the other side.
         "float m = step(uv.x, t); if (m == 1.) c.r = 1.;",
         "float m = step(uv.x, t); if (m > 0.) c.r = 1.;",
+        "if (smoothstep(t, t, uv.x) < 1.) c.r = 1.;",
         "c.r = uv.x < t ? .5 + sqrt(t - uv.x) * .2 : 0.;",
         "if (uv.x > t) c.r = .5; else c.r = .1 / max(t - uv.x, 0.) + 1.;",
         "float d = 1e9; if (uv.x < t) d = .2; c.r = d;",

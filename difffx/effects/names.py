@@ -9,7 +9,7 @@ from difffx.language.declarations import Param, Texture
 from difffx.language.stages import Source
 from difffx.scene.stage import STAGE_PARAMS
 
-_PLAIN_NAME = re.compile("(?!__\\w*__$)[A-Za-z_][A-Za-z0-9_]*")
+_PLAIN_NAME = re.compile("[A-Za-z_][A-Za-z0-9_]*")
 _PLACING = {"tiling": (-8, 8), "offset": (-1, 1)}
 
 
@@ -56,7 +56,7 @@ def namespace(own: Mapping[str, Param], textures: Mapping[str, Texture], is_take
     slots: dict[Source, str] = {}
     for source, name in [*((Source("texture", name), name) for name in textures), *names.items()]:
         slot = name.replace(".", "_")
-        while is_taken(slot) or slot in slots.values():
+        while slot.startswith("__") or is_taken(slot) or slot in slots.values():
             slot = f"own_{slot}"
         slots[source] = slot
     declared = {name: params[source] for source, name in names.items()}

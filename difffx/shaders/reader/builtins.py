@@ -34,6 +34,10 @@ def _sign(x: Symbol) -> Symbol:
     return marked("less", 0.0, x) - marked("less", x, 0.0)
 
 
+def _smoothstep(low: Symbol, high: Symbol, x: Symbol) -> Symbol:
+    return marked("less", low, x) if low is high else marked("smoothstep", low, high, x)
+
+
 def _clamp(x: Symbol, low: Symbol, high: Symbol) -> Symbol:
     return saturate(x) if (low.constant, high.constant) == (0, 1) else at_most(at_least(x, low), high)
 
@@ -84,7 +88,7 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
     "mod": modulo,
     "fmod": lambda x, y: x - y * truncated(divide(x, y)),
     "step": lambda edge, x: marked("less_equal", edge, x),
-    "smoothstep": lambda low, high, x: marked("smoothstep", low, high, x),
+    "smoothstep": _smoothstep,
     "saturate": lambda x: saturate(x),
     "lerp": lambda start, end, weight: lerp(start, end, weight),
     "mad fma": lambda a, b, c: a * b + c,

@@ -66,10 +66,12 @@ float dx_depth_in(sampler2D image, float2 uv) { return tex2D(image, uv).r; }
 float dx_depth_in(Texture2D image, SamplerState how, float2 uv) { return image.Sample(how, uv).r; }
 TextureCube unity_SpecCube0;
 
-// HLSL's functions that are statements.
+// Functions of any size of vector.
 #define dx_for(kind) \
     void clip(kind x) { if (any(x < 0)) discard; } \
     void sincos(kind x, out kind sine, out kind cosine) { sine = sin(x); cosine = cos(x); } \
+    kind Pow4(kind x) { return pow(x, 4); } \
+    kind Pow5(kind x) { return pow(x, 5); } \
     kind modf(kind x, out kind whole) { whole = trunc(x); return x - whole; }
 dx_for(float) dx_for(float2) dx_for(float3) dx_for(float4)
 
@@ -222,7 +224,24 @@ struct UnityGIInput { UnityLight light; float3 worldPos, worldViewDir; float att
 static float3x3 dx_from_tangent = transpose(float3x3(0, 0, 0, 0, 0, 0, dx_pixel_normal));
 static UnityGI dx_lights = { dx_light_colour, dx_to_light, 0, dx_ambient, 0, 0, 0 };
 static UnityGIInput dx_light_data = { dx_lights.light, dx_pixel_position, dx_pixel_view, 1, dx_ambient, 0, 0, 0, 0 };
-UnityGI UnityGI_Base(UnityGIInput data, float occlusion, float3 normal) { return dx_lights; }
+UnityGI UnityGI_Base(UnityGIInput data, float occlusion, float3 normal) {
+    UnityGI lights = dx_lights;
+    lights.indirect.diffuse *= dx_noted("reflections and light probes", 1.0) * occlusion;
+    return lights;
+}
+#define UnityGlobalIllumination(data, occlusion, ...) UnityGI_Base(data, occlusion, 0)
+#define UnityGI_IndirectSpecular(...) dx_noted("reflections and light probes", 0.0)
+struct Unity_GlossyEnvironmentData { float roughness; float3 reflUVW; };
+#define UnityGlossyEnvironmentSetup(...) (Unity_GlossyEnvironmentData)0
+#define dx_model(name, Output) \
+    float4 Lighting##name(Output s, float3 view, UnityGI gi) { \
+        dx_noted("highlights and reflections: the lighting is Lambert's"); \
+        float3 light = gi.light.color * max(dot(normalize(s.Normal), gi.light.dir), 0) + gi.indirect.diffuse; \
+        return float4(s.Albedo * light, s.Alpha); \
+    } \
+    void Lighting##name##_GI(Output s, UnityGIInput data, inout UnityGI gi) {}
+dx_model(Standard, SurfaceOutputStandard) dx_model(StandardSpecular, SurfaceOutputStandardSpecular)
+dx_model(BlinnPhong, SurfaceOutput)
 float2 dx_placed(float2 uv, string texture) { return uv * dx_placing(texture).xy + dx_placing(texture).zw; }
 static float3 dx_in_worldPos = dx_pixel_position, dx_in_worldNormal = dx_pixel_normal, dx_in_viewDir = dx_pixel_view;
 static float3 dx_in_worldRefl = reflect(-dx_pixel_view, dx_pixel_normal);
