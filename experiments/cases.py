@@ -30,18 +30,22 @@ def case_effect(case: Case, *, answer: bool = False) -> difffx.Effect:
 
 
 def case_clip(
-    frames: np.ndarray, case: Case, saved_as: Literal["rgba", "png", "gif", "h264"] = "png", crf: int = 20
+    frames: np.ndarray,
+    case: Case,
+    saved_as: Literal["rgba", "png", "gif", "h264"] = "png",
+    crf: int = 20,
+    background: saving.Colour = saving.UNITY_BLUE,
 ) -> difffx.Clip:
     """OpenGL's frames at the case's times, after a round trip through a format. All but "rgba" have a background."""
     if saved_as in ("rgba", "png"):
-        pixels = saving.to_pixels(frames, saving.UNITY_BLUE if saved_as == "png" else None)
+        pixels = saving.to_pixels(frames, background if saved_as == "png" else None)
         return difffx.Clip.from_frames(pixels, times=case.times.tolist())
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / ("clip.gif" if saved_as == "gif" else "clip.mp4")
         if saved_as == "gif":
-            saving.save_gif(path, frames, case.fps)
+            saving.save_gif(path, frames, case.fps, background)
         else:
-            saving.save_h264(path, frames, case.fps, crf=crf)
+            saving.save_h264(path, frames, case.fps, background, crf)
         clip = difffx.load_clip(path, start=float(case.times[0]))
         return difffx.Clip.from_frames(clip.read(), times=clip.times)
 

@@ -1,6 +1,8 @@
 """How well `fit` recovers Percent and the jitter from OpenGL's frames, as they get worse."""
 
 import dataclasses
+import functools
+import math
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
@@ -15,8 +17,11 @@ from reference.opengl import OpenGL
 
 
 class Trial(NamedTuple):
+    """`within` says, for each true value, whether it lies in the range that the fit states."""
+
     error: float
     result: difffx.Result
+    within: list[bool]
 
 
 class Quality(NamedTuple):
@@ -64,30 +69,51 @@ def clean_burn(gl: OpenGL, seed: int, device: str) -> Trial:
 
 
 def placed_burn(gl: OpenGL, seed: int, device: str) -> Trial:
-    """Anywhere in the frame at any size, half of them tiled and offset too; the fit is told none of it."""
+    """Anywhere in the frame at any size, half of them tiled and offset too, and a third over a light colour."""
     case, rng = cases.burn_case(seed, size=(180, 320)), np.random.default_rng(seed)
     extent = rng.uniform((0.3, 0.5), (0.7, 0.9))
     placement = {"rect": [*rng.uniform(0, 1 - extent), *extent]}
     if seed % 4 >= 2:
         placement |= {"tiling": [rng.uniform(0.7, 1.6)] * 2, "offset": [*rng.random(2)]}
     placed = dataclasses.replace(case, parameters=case.parameters | placement)
-    clip = case_clip(placed.draw(gl), case, "h264" if seed % 2 else "gif")
+    background = rng.uniform(0.65, 0.95, 3).tolist() if seed % 3 == 0 else saving.UNITY_BLUE
+    clip = case_clip(placed.draw(gl), case, "h264" if seed % 2 else "gif", background=background)
     return _scored(gl, placed, difffx.fit(case_effect(case).to(device), clip))
 
 
-def recorded_web(gl: OpenGL, seed: int, device: str) -> Trial:
+def recorded_web(gl: OpenGL, seed: int, device: str, mipmaps: bool | str = True) -> Trial:
     """The clip's clock starts at 0, when the effect has been running for 0.2 to 1 s."""
     case = cases.web_case(seed)
     late = dataclasses.replace(case, times=case.times + np.random.default_rng(seed).uniform(0, 0.8))
     as_stamped = dataclasses.replace(case, times=case.times - case.times[0])
-    clip = case_clip(late.draw(gl, samples=4, mipmaps=True), as_stamped, "h264" if seed % 2 else "gif")
+    clip = case_clip(late.draw(gl, samples=4, mipmaps=mipmaps), as_stamped, "h264" if seed % 2 else "gif")
     return _scored(gl, case, difffx.fit(case_effect(case).to(device), clip))
+
+
+def moving_burn(gl: OpenGL, seed: int, device: str) -> Trial:
+    case = cases.burn_case(seed, frames=24)
+    moving = cases.moving_sprite(case, seed)
+    return _scored(gl, moving, difffx.fit(case_effect(case).to(device), case_clip(moving.draw(gl), case)))
+
+
+def unknown_view(gl: OpenGL, seed: int, device: str, orbit: float = 0) -> Trial:
+    """A Burn on a mesh, of whose pose and camera the fit is told nothing. The camera may `orbit` by some degrees."""
+    case = cases.burn_case(seed, frames=24, size=(192, 192), on_mesh=True)
+    seen = cases.orbited(case, 0, orbit)
+    seen.parameters["scale"] = [case.parameters["scale"][0]] * 3
+    effect = case_effect(dataclasses.replace(case, parameters={})).to(device)
+    return _scored(gl, seen, difffx.fit(effect, case_clip(seen.draw(gl), case)))
 
 
 def _scored(gl: OpenGL, case: cases.Case, result: difffx.Result) -> Trial:
     if case.effect == "web":
-        return Trial(cases.wave_error(case.parameters, result.parameters), result)
-    return Trial(percent_error(gl, case, result), result)
+        errors = {name: result.parameters[name] - case.parameters[name] for name in ("k1", "k2", "b1")}
+        within = [
+            abs(math.remainder(error, math.tau)) <= result.uncertainty.get(name, 0) for name, error in errors.items()
+        ]
+        return Trial(cases.wave_error(case.parameters, result.parameters), result, within)
+    true, found = case.parameters["percent"][result.frames], result.estimates["percent"]
+    return Trial(percent_error(gl, case, result), result, ((found.low <= true) & (true <= found.high)).tolist())
 
 
 class Headline(NamedTuple):
@@ -100,7 +126,11 @@ HEADLINES = {
     "Web, clean": Headline(clean_web, 40, 0.01),
     "Burn, clean": Headline(clean_burn, 20, 0.005),
     "Burn, placed, GIF or H.264": Headline(placed_burn, 20, 0.01),
-    "Web, late, multisampled, mipmapped, GIF or H.264": Headline(recorded_web, 20, 0.05),
+    "Web, late, multisampled, trilinear, GIF or H.264": Headline(recorded_web, 20, 0.05),
+    "The same with the nearest mip level": Headline(functools.partial(recorded_web, mipmaps="nearest"), 20, 0.05),
+    "Burn that moves, scales and turns": Headline(moving_burn, 10, 0.01),
+    "Burn on a mesh, from an unknown view": Headline(unknown_view, 10, 0.01),
+    "The same as the camera orbits by 30 degrees": Headline(functools.partial(unknown_view, orbit=30), 10, 0.01),
 }
 
 
@@ -109,15 +139,16 @@ def headline_row(gl: OpenGL, name: str, run: Run) -> Row:
     trial, count, limit = HEADLINES[name]
     seeds = run.seeds(1 if run.quick else count)
     trials = {seed: trial(gl, seed, run.device) for seed in tqdm(seeds, name, leave=False, disable=None)}
-    errors, results = zip(*trials.values())
+    errors, results, _ = zip(*trials.values())
     failed = {seed: t for seed, t in trials.items() if not t.error < limit or t.result.verdict == "poor"}
-    keys = [len(curve.keys()) for result in results for curve in result.curves.values()]
+    keys = [len(curve.keys()) for result in results for name, curve in result.curves.items() if name == "percent"]
     return {
         "Clips": name,
         "Limit": limit,
         "Correct": f"{len(trials) - len(failed)} of {len(trials)}",
         "Median error": f"{np.median(errors):.5f}",
         "Largest": f"{max(errors):.5f}",
+        "Within the stated range": f"{np.mean([each for trial in trials.values() for each in trial.within]):.0%}",
         "Keys: median, most": f"{np.median(keys):g}, {max(keys)}" if keys else "",
         "Median time": f"{np.median([result.metrics['seconds'] for result in results]):.1f} s",
         "Failed seeds": ", ".join(f"{seed} ({failure.result.verdict})" for seed, failure in failed.items()),
@@ -129,6 +160,7 @@ def sweep_cells(unknown: str, trials: list[Trial]) -> Row:
     return {
         f"{unknown}: correct": f"{len(trials) - len(wrong)} of {len(trials)}",
         f"{unknown}: median error": f"{np.median([trial.error for trial in trials]):.5f}",
+        f"{unknown}: within the stated range": f"{np.mean([each for trial in trials for each in trial.within]):.0%}",
         f"{unknown}: wrong, yet good": sum(result.verdict == "good" for result in wrong),
     }
 

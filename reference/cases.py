@@ -5,7 +5,7 @@ frames = case.draw(gl)
 saving.save_gif(path, frames, case.fps)
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,27 @@ def web_case(seed: int, *, frames: int = 24, size: tuple[int, int] | None = None
         parameters, mesh, natural_size = parameters | random_camera(rng), random_sphere(rng), random_size(rng, 192, 320)
     times = np.linspace(0.2, 4.8, frames)
     return Case("web", main, noise, times, (frames - 1) / 4.6, size or natural_size, parameters, mesh)
+
+
+def moving_sprite(case: Case, seed: int) -> Case:
+    """A flat case's sprite as it drifts, grows or shrinks, and turns: Unity's Quad, squarely before the camera."""
+    rng, progress = np.random.default_rng([seed, 3]), case.times[:, None] / case.times[-1]
+    start, end = rng.uniform((-3, -0.5, 0), (3, 2.5, 0), (2, 3))
+    sizes, angles = rng.uniform(4, 6, 2), rng.uniform(-1, 1, 2) * (20, 60)
+    pose = {
+        "position": start + (end - start) * progress * progress * (3 - 2 * progress),
+        "scale": np.interp(progress, [0, 1], sizes) * (1, 1, 1),
+        "rotation": np.interp(progress, [0, 1], angles) * (0, 0, 1),
+    }
+    return replace(case, parameters=case.parameters | pose, mesh=shapes.quad(), size=(200, 260))
+
+
+def orbited(case: Case, start: float, end: float) -> Case:
+    """A mesh's case from a camera that goes around it, between two angles in degrees from the default one."""
+    angles = np.linspace(start, end, len(case.times))[:, None]
+    position = np.sin(np.radians(angles)) * (-10, 0, 0) + np.cos(np.radians(angles)) * (0, 0, -10) + (0, 1, 0)
+    camera = {"camera_position": position, "camera_rotation": angles * (0, 1, 0), "fov": 60}
+    return replace(case, parameters=case.parameters | camera)
 
 
 def random_keys(rng: Generator, duration: float, falls_back: bool | None = None) -> Keys:

@@ -100,7 +100,7 @@ class OpenGL:
         mesh              `(vertices, faces, uv, normals)`; a flat quad, or `shapes.sphere()` for Web
         background        an opaque RGB colour to draw over; none
         wrap              "repeat", or "clamp" or "mirror"
-        mipmaps           False; True filters trilinearly
+        mipmaps           False; True filters trilinearly, and "nearest" reads the nearest level
         samples           1; more is multisampling
         supersampling     1; n averages n by n pixels
         linear            False; True decodes both textures from sRGB, and the result stays linear
@@ -144,7 +144,7 @@ class OpenGL:
         mesh: tuple[ArrayLike, ...] | None = None,
         background: ArrayLike | None = None,
         wrap: str = "repeat",
-        mipmaps: bool = False,
+        mipmaps: bool | str = False,
         samples: int = 1,
         supersampling: int = 1,
         linear: bool = False,

@@ -37,10 +37,10 @@ class Renderer:
     def name(self) -> str:
         return str(self.context.info["GL_RENDERER"])
 
-    def set_main(self, image: np.ndarray, linear: bool, mipmaps: bool) -> None:
+    def set_main(self, image: np.ndarray, linear: bool, mipmaps: bool | str) -> None:
         self.textures[MAIN_UNIT] = self._texture(image, linear, mipmaps)
 
-    def set_noise(self, image: np.ndarray, linear: bool, mipmaps: bool) -> None:
+    def set_noise(self, image: np.ndarray, linear: bool, mipmaps: bool | str) -> None:
         self.textures[NOISE_UNIT] = self._texture(image, linear, mipmaps)
 
     def set_mesh(self, vertices: np.ndarray, faces: np.ndarray, uv: np.ndarray, normals: np.ndarray) -> None:
@@ -160,7 +160,7 @@ class Renderer:
             else:
                 yield pixels
 
-    def _texture(self, image: np.ndarray, linear: bool, mipmaps: bool) -> moderngl.Texture:
+    def _texture(self, image: np.ndarray, linear: bool, mipmaps: bool | str) -> moderngl.Texture:
         channels, height, width = image.shape
         rgba = np.ones((4, height, width))
         rgba[: max(channels, 3)] = image
@@ -171,7 +171,8 @@ class Renderer:
         texture = self.context.texture((width, height), 4, texels, dtype="f4")
         if mipmaps:
             texture.build_mipmaps()
-        texture.filter = moderngl.LINEAR_MIPMAP_LINEAR if mipmaps else moderngl.LINEAR, moderngl.LINEAR
+        between_levels = moderngl.LINEAR_MIPMAP_NEAREST if mipmaps == "nearest" else moderngl.LINEAR_MIPMAP_LINEAR
+        texture.filter = between_levels if mipmaps else moderngl.LINEAR, moderngl.LINEAR
         return texture
 
     def _program(self, vertex: str, fragment: str) -> moderngl.Program:

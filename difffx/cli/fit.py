@@ -17,8 +17,8 @@ from difffx.effects.catalogue import BUILT_IN
 from difffx.engines.unity.load import Imported, load_for_fit
 from difffx.files.guard import Guard
 from difffx.files.suffixes import GRAPH_SUFFIX, SHADER_SUFFIXES
-from difffx.fitting.problem import BACKGROUND, START
 from difffx.fitting.request import expanded
+from difffx.fitting.unknowns import BACKGROUND, START
 from difffx.language.curve import Animation, component_keys
 from difffx.language.tensors import is_live
 from difffx.result import check_destination
@@ -41,6 +41,7 @@ def run(
     free: list[list[str]],
     animate: list[list[str]],
     ranges: list[tuple[str, tuple[float, float]]],
+    budget: float | None,
     seed: int,
     **rest: Any,
 ) -> Result:
@@ -82,6 +83,7 @@ def run(
             frames=frames,
             crop=crop,
             ignore=None if ignore is None else difffx.load_image(ignore),
+            budget=budget,
             seed=seed,
             progress=progress,
         )
@@ -192,7 +194,9 @@ def _summarise(result: Result, out: Path) -> None:
         click.echo(f"found    {note}")
     for name, value in result.effect.values().items():
         if result.effect.is_free(name):
-            click.echo(f"fitted   {name}: {_shown(value)}")
+            spread = result.uncertainty.get(name)
+            within = "" if spread is None else f" (within {torch.tensor(spread).max():.2g})"
+            click.echo(f"fitted   {name}: {_shown(value)}{within}")
     for point in result.undetermined:
         click.echo(f"open     {point}")
     metrics = result.metrics

@@ -42,8 +42,8 @@ def cli() -> None:
 @click.argument("clip")
 @click.option("--out", type=_PATH, required=True, metavar="DIR", help="Where fit.json and the report go.")
 @_overwrite
-@click.option("--main-tex", type=_FILE, help="The main texture. Burn and Dissolve recover it if it is left out.")
-@click.option("--noise-tex", type=_FILE, help="The noise texture. Burn and Dissolve recover it if it is left out.")
+@click.option("--main-tex", type=_FILE, help="The main texture. An effect that vanishes recovers it if left out.")
+@click.option("--noise-tex", type=_FILE, help="The noise texture. An effect that vanishes recovers it if left out.")
 @click.option("--texture", "textures", type=form.TEXTURE, multiple=True, help="Any texture of the effect, by its name.")
 @_pass
 @_keywords
@@ -61,7 +61,7 @@ def cli() -> None:
 @click.option("--offset", type=form.UV, help="The main texture's offset. [flat effects: found]")
 @click.option("--noise-tiling", type=form.UV, help="The noise's tiling. [flat effects: found]")
 @click.option("--noise-offset", type=form.UV, help="The noise's offset. [flat effects: found]")
-@click.option("--camera", "camera_position", type=form.XYZ, help="The camera's position. [0,1,-10]")
+@click.option("--camera", "camera_position", type=form.XYZ, help="The camera's position. [0,1,-10, or found]")
 @click.option("--camera-rotation", type=form.XYZ, help="The camera's Euler angles in degrees.")
 @click.option("--fov", type=click.FloatRange(0, 180, True, True), metavar="DEG", help="Vertical field of view. [60]")
 @click.option("--position", type=form.XYZ, help="The object's position.")
@@ -69,16 +69,19 @@ def cli() -> None:
 @click.option("--scale", type=form.XYZ, help="The object's scale.")
 @click.option("--fix", type=form.VALUE, multiple=True, help="Hold any parameter at a value.")
 @click.option("--free", type=form.NAMES, multiple=True, help="Also fit these: parameters, camera, pose, start.")
-@click.option("--animate", type=form.NAMES, multiple=True, help="Fit these scalars as curves.")
+@click.option("--animate", type=form.NAMES, multiple=True, help="Fit these as curves: parameters, camera, pose.")
 @click.option("--range", "ranges", type=form.RANGE, multiple=True, help="Search another range, as in k1=0:3.")
 @click.option("--material", type=_FILE, help="A Unity .mat whose values to hold, or with --free to start from.")
 @click.option("--curve", type=_FILE, help="A Unity .anim whose curves to hold, or with --free to start from.")
 @_renaming
-@click.option("--linear", is_flag=True, default=None, help="The clip comes from a linear-colour project.")
-@click.option("--mipmaps/--no-mipmaps", default=None, help="Give textures mip levels. [on a mesh: found]")
+@click.option("--linear", is_flag=True, default=None, help="The clip comes from a linear-colour project. [found]")
+@click.option("--mipmaps/--no-mipmaps", default=None, help="Give textures mip levels. [found]")
 @click.option("--wrap", type=click.Choice(["repeat", "clamp", "mirror"]), help="How textures wrap. [repeat]")
-@click.option("--filter", type=click.Choice(["point", "bilinear", "trilinear"]), help="How textures are filtered.")
+@click.option(
+    "--filter", type=click.Choice(["point", "bilinear", "trilinear"]), help="How textures are filtered. [found]"
+)
 @click.option("--supersample", type=click.IntRange(1, 8), metavar="N", help="Average N by N samples in each pixel.")
+@click.option("--budget", type=form.NUMBER, metavar="SECONDS", help="Begin no further search after this long.")
 @click.option("--device", default="cpu", metavar="D", help="A torch device, such as cuda. [cpu]")
 @click.option(
     "--seed", type=click.IntRange(0, 2**32), default=0, metavar="N", help="The same seed gives the same fit. [0]"

@@ -5,26 +5,31 @@ from typing import Any
 import torch
 
 from difffx.effects.effect import Effect
-from difffx.fitting.diagnosis import cause, choices, undetermined
+from difffx.fitting.curves import artists_curve
+from difffx.fitting.diagnosis import cause, choices, objection, undetermined
 from difffx.fitting.outcome import Estimates, Outcome
-from difffx.fitting.problem import START, Problem
+from difffx.fitting.problem import Problem
+from difffx.fitting.rivals import canonical, rival_optima
+from difffx.fitting.solvers.scan import widened
+from difffx.fitting.unknowns import START
 from difffx.fitting.verdict import measure, psnr
-from difffx.language.keys import reduce_keys
-
-_KEY_TOLERANCE = 4e-4  # of a parameter's range
+from difffx.language.curve import Curve
 
 
-def conclude(problem: Problem, estimates: dict[str, Estimates]) -> Outcome:
+def conclude(problem: Problem, close: dict[str, Estimates]) -> Outcome:
     effect, values = problem.effect, problem.values
     times = [time + float(values[START]) for time in problem.clip.times]
-    values |= {name: torch.tensor(value) for name, value in effect.canonical(_free_scalars(problem)).items()}
+    values |= canonical(problem, values)
+    rivals = rival_optima(problem)
+    estimates = {name: widened(problem, name, found) for name, found in close.items()}
     fitted: dict[str, Any] = {name: value for name, value in values.items() if name in effect.declared}
-    for name, found in estimates.items():
-        tolerance = _KEY_TOLERANCE * problem.params[name].span
-        monotone = getattr(effect.values()[name], "monotone", None)
-        fitted[name] = reduce_keys(times, found.values, tolerance, low=found.low, high=found.high, monotone=monotone)
+    for name, found in close.items():
+        fitted[name] = artists_curve(problem, name, found, estimates[name], times)
         values[name] = fitted[name](times)
+    for name, path in problem.paths.items():
+        fitted[name] = _delayed(path, float(values[START]), is_vector=bool(problem.params[name].shape))
     measures = measure(problem)
+    problem.objection = problem.objection or objection(problem, measures)
     outcome = Outcome(
         effect=effect,
         frames=list(problem.clip.indices),
@@ -39,28 +44,29 @@ def conclude(problem: Problem, estimates: dict[str, Estimates]) -> Outcome:
         uncertainty={
             _public(name, effect): error.tolist()
             for name, error in problem.uncertainty.items()
-            if name not in estimates
+            if name not in problem.animated
         },
         notes=problem.notes + choices(problem),
-        undetermined=undetermined(problem, estimates),
+        undetermined=undetermined(problem, estimates, rivals),
         history=problem.history,
         stopped=problem.stopped,
         clip=problem.clip,
+        passes=problem.passes,
+        rivals=[{name: value.tolist() for name, value in rival.items()} for rival in rivals],
     )
-    effect.set(**fitted)
+    effect.set(**fitted).free(*problem.animated)
     return outcome
+
+
+def _delayed(path: tuple[Curve, ...], start: float, *, is_vector: bool) -> Any:
+    """A path's curves on the effect's clock, or its value if it stands still."""
+    keys = [[key._replace(time=key.time + start) for key in curve.keys()] for curve in path]
+    if is_vector and all(len(own) == 1 for own in keys):
+        return torch.tensor([own[0].value for own in keys])
+    curves = tuple(map(Curve.from_keys, keys))
+    return curves if is_vector else curves[0]
 
 
 def _public(name: str, effect: Effect) -> str:
     short = name.removeprefix("clip.")
     return name if short in effect.declared else short
-
-
-def _free_scalars(problem: Problem) -> dict[str, float]:
-    """Each angle within its range, whose high end is included."""
-    scalars = {}
-    for name in problem.free:
-        param, value = problem.params[name], problem.values[name]
-        if name in problem.effect.declared and not value.ndim:
-            scalars[name] = float(param.high - (param.high - value) % param.span if param.periodic else value)
-    return scalars

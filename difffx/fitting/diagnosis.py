@@ -4,13 +4,15 @@ import itertools
 
 import torch
 
-from difffx.fitting.guesses.reprojection import foreground
+from difffx.fitting.guesses.viewpoint import overlap
 from difffx.fitting.outcome import Estimates
-from difffx.fitting.problem import BACKGROUND, START, Problem
-from difffx.fitting.smoothing import pooled
+from difffx.fitting.problem import Problem
+from difffx.fitting.unknowns import AT_BOUND, BACKGROUND, START, Values
 from difffx.fitting.verdict import Measures, psnr
 
-_LOOSE_SHARE = 0.05
+_LOOSE_SHARE = 0.05  # of a range
+_FAR_FROM_NOISE = 30  # times the noise floor
+_SAME_PLACE = 0.75  # the overlap of two outlines
 
 
 def cause(problem: Problem, measures: Measures) -> str:
@@ -30,25 +32,28 @@ def cause(problem: Problem, measures: Measures) -> str:
 def choices(problem: Problem) -> list[str]:
     """The values that the fit found without being asked to."""
 
-    def shown(name: str) -> str:
-        return ",".join(f"{round(number, 4):g}" for number in problem.values[name].flatten().tolist())
-
     found = []
-    if problem.background is not None and problem.may_find(BACKGROUND):
-        found.append(f"the background is {shown(BACKGROUND) if problem.picture is None else 'a picture'}")
+    if problem.clutter is not None:
+        share = problem.clutter.count_nonzero() / problem.clutter.numel()
+        found.append(f"{share:.2%} of the pixels change by themselves, as a cursor does, and are left out of the score")
+    shows = problem.view(problem.spread(8), 2**14).coverage().min() < 0.99
+    if problem.background is not None and problem.may_find(BACKGROUND) and shows:
+        found.append(
+            f"the background is {_shown(problem.values[BACKGROUND]) if problem.picture is None else 'a picture'}"
+        )
     for name, param in problem.effect.declared.items():
         unasked = name in problem.values and name not in problem.free and name not in problem.effect.given
-        of_a_recovered_texture = name.partition("_")[0] in problem.recovered
+        of_a_recovered_texture = any(name in problem.placing(texture) for texture in problem.recovered)
         if unasked and not of_a_recovered_texture and not problem.values[name].equal(torch.tensor(param.default)):
-            found.append(f"{name} is {shown(name)}")
+            found.append(f"{name} is {_shown(problem.values[name])}")
     if problem.values[START] and problem.may_find(START):
         found.append(f"the first frame is at {problem.clip.times[0] + problem.values[START]:.3f} s")
     return found
 
 
-def undetermined(problem: Problem, estimates: dict[str, Estimates]) -> list[str]:
+def undetermined(problem: Problem, estimates: dict[str, Estimates], rivals: list[Values]) -> list[str]:
     open_points = []
-    if "noise" in problem.recovered:
+    if problem.cut and problem.cut.mask in problem.recovered:
         open_points.append("The mask and the curve are known only up to a monotone remapping of both.")
     for name, found in estimates.items():
         runs = itertools.groupby(zip(found.determined, problem.clip.indices), lambda pair: pair[0])
@@ -58,24 +63,61 @@ def undetermined(problem: Problem, estimates: dict[str, Estimates]) -> list[str]
             open_points.append(f"Frames {listed} only bound {name}; the curve there is a smooth continuation.")
     for name, error in problem.uncertainty.items():
         param = problem.params[name]
-        if name not in estimates and error.max() > _LOOSE_SHARE * param.span:
+        if name not in problem.animated and error.max() > _LOOSE_SHARE * param.span:
             open_points.append(f"Other values of {name.removeprefix('clip.')} would fit about as well.")
+    for name in problem.free:
+        if name != START and _is_on_a_bound(problem, name):
+            param = problem.params[name]
+            open_points.append(
+                f"{name} is at an end of its range, {param.low:g} to {param.high:g}, and may lie beyond."
+            )
+    for rival in rivals:
+        listed = " and ".join(f"{name} is {_shown(value)}" for name, value in rival.items())
+        open_points.append(f"A rival fits about as well, in which {listed}.")
+    if problem.is_out_of_time:
+        open_points.append("The budget ran out, and a longer search might find better values.")
     return open_points
 
 
+def _shown(value: torch.Tensor) -> str:
+    return ",".join(f"{round(number, 4) + 0:g}" for number in value.flatten().tolist())
+
+
+def objection(problem: Problem, measures: Measures) -> str:
+    """The outline of a mesh explains much by itself, so a fit that has not found how it moves can look close."""
+    if measures.blurred < _FAR_FROM_NOISE * measures.floor or measures.at_noise_floor or measures.verdict == "poor":
+        return ""
+    for name in problem.free:
+        param, error = problem.params[name], problem.uncertainty.get(name, torch.zeros(()))
+        if name in problem.anatomy.moving and (
+            error.max() > _LOOSE_SHARE * param.span or _is_on_a_bound(problem, name)
+        ):
+            return (
+                f"Much more is left than the clip's noise, and no {name} from {param.low:g} to {param.high:g} stands "
+                "out as right: it may lie outside the range searched. Widen that with --range."
+            )
+    return ""
+
+
+def _is_on_a_bound(problem: Problem, name: str) -> bool:
+    """A size of 0, a black and a white are values that people choose."""
+    param, value = problem.params[name], problem.values[name]
+    if param.periodic or param.choice or name in (*problem.animated, *problem.anatomy.colours):
+        return False
+    near = AT_BOUND * param.span
+    return bool(((value - param.high).abs().lt(near) | ((value - param.low).abs().lt(near) & bool(param.low))).any())
+
+
 def _likely_cause(problem: Problem) -> str:
+    """Only what a test has shown."""
     if problem.doubts:
         return problem.doubts[0]
-    if problem.effect.mesh is None:
-        return "The clip probably shows another effect, or other textures."
-    view = problem.view(problem.spread(8), 2**17)
-    seen, drawn = (pooled(covered, 12) > 0.02 for covered in (foreground(view).float(), view.coverage()[:, 0]))
-    if (seen & drawn).sum() < 0.75 * (seen | drawn).sum():
-        return (
-            "The effect is not where the clip has it: the camera, the pose or the times are probably wrong, "
-            "or the clip shows another effect."
-        )
-    return (
-        "The outline matches but the detail does not: the noise texture, the mesh or the camera is probably wrong, "
-        "or a parameter lies outside the range searched."
-    )
+    tried = f" These did not help: {', '.join(problem.ruled_out)}." if problem.ruled_out else ""
+    if problem.is_out_of_time:
+        return "The budget ran out before the search had ended."
+    if problem.effect.mesh is not None:
+        if (shared := overlap(problem, *problem.spread(8))) < _SAME_PLACE:
+            advice = "Check the camera, the pose and the times."
+            return f"The effect is not where the clip has it: they overlap by {shared:.0%}. {advice}"
+        return f"The outline matches but the detail does not.{tried} Check the textures and the mesh."
+    return f"No cause was found.{tried} The clip may show another effect."

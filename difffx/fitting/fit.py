@@ -1,5 +1,7 @@
 """`fit`: from an effect and a clip to an outcome."""
 
+import copy
+import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -7,13 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from difffx.effects.burn import Burn
-from difffx.effects.dissolve import Dissolve
 from difffx.effects.effect import Effect
+from difffx.errors import InputError
+from difffx.fitting.choosing import fitted
 from difffx.fitting.conclusion import conclude
-from difffx.fitting.general import fit_any
 from difffx.fitting.outcome import Estimates, Outcome
 from difffx.fitting.problem import Problem
+from difffx.fitting.readings import Asked
 from difffx.fitting.request import (
     by_known_names,
     cropped,
@@ -51,6 +53,7 @@ def fit(
     frames: Frames | None = None,
     crop: Sequence[int] | None = None,
     ignore: Tensor | None = None,
+    budget: float | None = None,
     seed: int = 0,
     progress: Callable[[str], None] | None = None,
 ) -> Outcome:
@@ -60,58 +63,55 @@ def fit(
     optimizer, steps: for that descent, by default Adam. It also trains free textures, vertices and vectors' curves.
     free, fix: further parameters to fit, and values to hold. Besides the effect's own, there are "start", a shift
         of the clip's times, and "background"; `free` also takes "camera" and "pose".
-    animate: scalars to fit as curves. ranges: other ranges to search than the declared ones.
-    frames, crop: the part of the clip to fit. Burn and Dissolve find them where they are not given.
+    animate: parameters to fit as curves, or "camera" or "pose".
+    ranges: other ranges to search than the declared ones.
+    frames, crop: the part of the clip to fit. They are found where they are not given.
     ignore: an image of the clip's size, bright on the pixels to leave out.
+    budget: seconds after which no further search is begun. What has been found by then is still refined.
     progress: called with the name of the present stage, at each of its steps.
     """
-    began, report = time.perf_counter(), progress or (lambda stage: None)
+    began, generator = time.perf_counter(), torch.Generator().manual_seed(seed)
+    if budget is not None and not 0 < budget < math.inf:
+        raise InputError(f"budget: it must be a positive number of seconds, not {budget:g}")
     fix = by_known_names(type(effect), fix)
     effect, free = prepared(effect, free, fix, animate)
     params, weight = searched_ranges(effect, ranges), weight_of(ignore, clip)
     held, picture = held_values(fix, clip)
     notes = [f"left out of the shader: {what}" for what in effect.origin.left_out] if effect.origin else []
-    solve = fit_any
-    if _vanishes_in_place(effect):
-        # Only these need SciPy, whose import takes half as long as a whole fit of a Web.
-        from difffx.fitting.guesses.framing import find_effect
-        from difffx.fitting.vanishing import fit_vanishing
 
-        solve = fit_vanishing
-        report("looking for the effect")
-        frames, crop, notes = find_effect(effect, clip, frames, crop, weight)
-    chosen = clip.select(frames, crop)
-    weight, picture = (cropped(image, clip, chosen) for image in (weight, picture))
-    problem = Problem(
-        effect,
-        chosen,
-        params,
-        free,
-        torch.Generator().manual_seed(seed),
-        report,
-        weight,
-        picture,
-        notes=clip.notes + notes,
-    )
-    problem.values |= held
+    def pose(part: Clip) -> Problem:
+        problem = Problem(
+            copy.deepcopy(effect, {id(tensor): tensor for tensor in effect.buffers(recurse=False)}),
+            part,
+            params,
+            free,
+            generator,
+            progress or (lambda stage: None),
+            cropped(weight, clip, part),
+            cropped(picture, clip, part),
+            deadline=began + (budget or math.inf),
+            bounded=frozenset(by_known_names(type(effect), ranges)),
+            notes=clip.notes + notes,
+        )
+        problem.values |= held
+        return problem
 
-    solve(problem)
-    estimates = final_scan(problem, lossy=bool(problem.animated) and measure(problem, quick=True).is_lossy)
+    problem = fitted(Asked(clip, frames, crop, weight, pose))
+    estimates = final_scan(problem, lossy=bool(problem.scanned) and measure(problem, quick=True).is_lossy)
     trained = _learning_rates(problem)
     if loss or optimizer or trained:
-        descend(problem.view(range(len(chosen)), 2**22), free, trained, loss=loss, optimizer=optimizer, steps=steps)
+        descend(
+            problem.view(range(len(problem.times)), 2**22),
+            problem.free,
+            trained,
+            loss=loss,
+            optimizer=optimizer,
+            steps=steps,
+        )
         estimates = {name: _recentred(found, problem.values[name]) for name, found in estimates.items()}
     outcome = conclude(problem, estimates)
     outcome.metrics["seconds"] = time.perf_counter() - began
     return outcome
-
-
-def _vanishes_in_place(effect: Effect) -> bool:
-    """Whether it is a flat Burn or Dissolve that stands still, under the names that they have."""
-    if type(effect).fragment not in (Burn.fragment, Dissolve.fragment):
-        return False
-    plainly_named = all(effect.names[source] == name for name, source in Effect.sources.items())
-    return effect.mesh is None and plainly_named and not vector_curves(effect)
 
 
 def _learning_rates(problem: Problem) -> dict[Tensor, float]:
@@ -120,7 +120,8 @@ def _learning_rates(problem: Problem) -> dict[Tensor, float]:
     rates = dict.fromkeys(effect.textures().values(), _TEXTURE_RATE)
     rates |= dict.fromkeys(vars(effect.mesh).values(), _VERTEX_RATE) if effect.mesh else {}
     for name, curve in vector_curves(effect).items():
-        rates |= dict.fromkeys(curve.parameters(), _KEY_RATE * problem.params[name].span)
+        if name not in problem.animated:
+            rates |= dict.fromkeys(curve.parameters(), _KEY_RATE * problem.params[name].span)
     return {tensor: rate for tensor, rate in rates.items() if tensor is not None and tensor.requires_grad}
 
 

@@ -61,7 +61,8 @@ class Outcome:
     background: a colour `(3,)` or a picture `(3, H, W)`; None for a clip with alpha.
     cause: the verdict's reason in plain words; for a poor fit, the likely cause.
     metrics: the exact render's error; `frame_psnr` has it for each frame.
-    uncertainty: the standard error of each fitted parameter that is not a curve, as a number or a list.
+    uncertainty: for each fitted parameter that is not a curve, how far off it may be, as a number or a list.
+    passes: the start and stop of each pass in the clip. rivals: other values that fit about as well.
     notes: what the fit chose by itself. undetermined: what the frames do not settle.
     clip: the fitted frames, which a stored result no longer has.
     sources: the files that a stored result was read from.
@@ -85,6 +86,8 @@ class Outcome:
     command: str = ""
     clip: Clip | None = None
     sources: tuple[Path, ...] = ()
+    passes: list[tuple[int, int]] = field(default_factory=list)
+    rivals: list[dict[str, Any]] = field(default_factory=list)
 
     def __repr__(self) -> str:
         return f"<{type(self.effect).__name__} fitted to {len(self.frames)} frames: {self.verdict}. {self.cause}>"
@@ -96,9 +99,12 @@ class Outcome:
     @property
     def parameters(self) -> dict[str, Any]:
         """Every parameter that is not a curve, as a number or a list."""
-        unused = self.effect.stage_names(*POSE, *CAMERA) if self.effect.mesh is None else ()
-        values = self.effect.values().items()
-        return {name: value.tolist() for name, value in values if isinstance(value, Tensor) and name not in unused}
+        values = {name: value for name, value in self.effect.values().items() if isinstance(value, Tensor)}
+        unused = self.effect.stage_names(*POSE, *CAMERA) if self.effect.mesh is None else []
+        turning = [
+            name for name in self.effect.stage_names("rotation") if name in values and values[name][..., 2].any()
+        ]
+        return {name: value.tolist() for name, value in values.items() if name not in unused or name in turning}
 
     @property
     def curves(self) -> dict[str, Animation]:

@@ -1,47 +1,34 @@
-"""A fit in progress: the frames, the present values, and cheap views through which solvers compare the two."""
+"""A fit in progress: the frames, the present values, and what has been learnt along the way."""
 
 import copy
+import itertools
 import math
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from difffx.compiler.loss import squared_error
-from difffx.effects.binding import Given, first_of
+from difffx.compiler.shader import shader_if_any
+from difffx.effects.binding import as_given, first_of, texture_roles
 from difffx.effects.effect import Effect
+from difffx.fitting.anatomy import anatomy_of
 from difffx.fitting.outcome import Progress
-from difffx.fitting.smoothing import pooled
+from difffx.fitting.unknowns import BACKGROUND, CLIP_PARAMS, Values
+from difffx.fitting.view import View, lattice_step
 from difffx.language.curve import Curve
 from difffx.language.declarations import Param
-from difffx.language.intrinsics import at_most
-from difffx.language.vec import Value
+from difffx.language.stages import Source
 from difffx.media.clip import Clip
-from difffx.render.draw import Goal, draw, mean_loss
-from difffx.scene.colour import over, premultiply
-from difffx.scene.options import Backend, Options
-from difffx.scene.stage import Scene, Thinning
 
-Values = dict[str, Tensor]
-
-# Two unknowns of a clip that no effect declares: a shift of its times, and a flat colour behind it.
-START, BACKGROUND = "clip.start", "clip.background"
-CLIP_PARAMS = {START: Param(0.0, -10, 10), BACKGROUND: Param((0.0, 0.0, 0.0), 0, 1)}
+if TYPE_CHECKING:
+    from difffx.fitting.guesses.cut import Cut
 
 # A fit looks at every `step`th row and column, with the step that keeps it within these.
 _FRAME_PIXELS = 2**19
 _CLIP_PIXELS = 2**26
-
-
-def lattice_step(pixels: float, budget: float) -> int:
-    """An odd step, because an even one would see the same phase of an ordered dither at every pixel."""
-    return 1 if pixels <= budget else math.ceil(math.sqrt(pixels / budget)) | 1
-
-
-def to_float(frames: Tensor) -> Tensor:
-    """A clip's bytes as premultiplied floats."""
-    return premultiply(frames.float().div_(255))
 
 
 @dataclass
@@ -50,6 +37,7 @@ class Problem:
 
     `effect` supplies the rest: the textures, the mesh and the options. `picture`, where there is one, is the
     background in place of `values[BACKGROUND]`. `weight` is 0 on the pixels to ignore. Both have the crop's size.
+    `clutter` marks more such pixels in each of `frames`. `active` are the frames in which the effect is under way.
     """
 
     effect: Effect
@@ -60,6 +48,17 @@ class Problem:
     report: Callable[[str], None]
     weight: Tensor | None = None
     picture: Tensor | None = None
+    clutter: Tensor | None = None
+    deadline: float = math.inf  # for the searches, on the clock of `time.perf_counter`
+    bounded: frozenset[str] = frozenset()  # by ranges of the user's, which are not to be widened
+    passes: list[tuple[int, int]] = field(default_factory=list)
+    paths: dict[str, tuple[Curve, ...]] = field(default_factory=dict)  # of the followed values, once smoothed
+    rivals: list[Values] = field(default_factory=list)
+    ruled_out: list[str] = field(default_factory=list)
+    cut: "Cut | None" = None
+    is_laid_out: bool = False  # whether the clip's ends have placed a sprite that vanishes
+    has_rough_mask: bool = False  # one that was recovered, and is yet to be refined
+    found: frozenset[str] = frozenset()  # what is not free, but was chosen by the fit and may be refined
     recovered: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
@@ -70,20 +69,107 @@ class Problem:
     stopped: str = "the search left nothing to refine"
 
     def __post_init__(self) -> None:
-        self.step = lattice_step(math.prod(self.clip.size), min(_FRAME_PIXELS, _CLIP_PIXELS / len(self.clip)))
-        self.frames = self.clip.read(self.step)
-        self.times = torch.tensor(self.clip.times)
+        self._read(self.clip)
+        self.active = list(range(len(self.times)))
+        self.anatomy = anatomy_of(type(self.effect))
         self.device = first_of(self.effect.textures()).device
         self.values: Values = {name: torch.tensor(param.default) for name, param in CLIP_PARAMS.items()}
         self.animated: list[str] = []
         for name, value in self.effect.values().items():
-            if name in self.free and (isinstance(value, Curve) or self.params[name].animated):
+            if name in self.free and not isinstance(value, Tensor):
                 self.animated.append(name)
-                value = (
-                    value.expand(len(self.times)) if isinstance(value, Tensor) else value(self.times.to(self.device))
-                )
+                times = self.times.to(self.device)
+                value = as_given(name, self.params[name], value, times, times)
             if isinstance(value, Tensor):
                 self.values[name] = value.detach().float().cpu().clone()
+        self.animate(*(name for name in self.free if self.params[name].animated))
+
+    def _read(self, clip: Clip) -> None:
+        self.step = lattice_step(math.prod(clip.size), min(_FRAME_PIXELS, _CLIP_PIXELS / len(clip)))
+        self.clip, self.frames, self.times = clip, clip.read(self.step), torch.tensor(clip.times)
+        self.is_large = self.frames.numel() > 2**17
+
+    def animate(self, *names: str) -> None:
+        """Give each frame a value of its own."""
+        for name in names:
+            if name not in self.animated:
+                self.animated.append(name)
+                self.values[name] = self.values[name].expand(len(self.times), *self.params[name].shape).clone()
+
+    def set_free(self, *names: str) -> None:
+        """Fit these as curves, although nobody asked."""
+        self.free = self.free + [name for name in names if name not in self.free]
+        self.animate(*names)
+
+    def hold(self, *names: str) -> None:
+        """Undo `set_free`, and keep them from being set going again."""
+        self.values |= {name: self.values[name][0] for name in names if name in self.animated}
+        self.free, self.animated = ([name for name in kept if name not in names] for kept in (self.free, self.animated))
+        self.effect.given.add(self.effect.stage_names("rotation")[0])
+
+    @property
+    def scanned(self) -> list[str]:
+        """The animated values that can be tried over their whole range in each frame. The others are followed."""
+        return [name for name in self.animated if name in self.effect.own_params and not self.params[name].shape]
+
+    @property
+    def followed(self) -> list[str]:
+        return [name for name in self.animated if name not in self.scanned]
+
+    @property
+    def widths(self) -> list[str]:
+        """Free sizes that are compared with a cut's depth: those of an edge, and of a soft cut."""
+        near = {name for names in self.anatomy.comparisons if self.cut and self.cut.value in names for name in names}
+        sizes = [name for name in self.free if not self.params[name].shape and self.params[name].low == 0]
+        return [name for name in sizes if name in near and name not in self.animated and not self.params[name].choice]
+
+    @property
+    def viewing(self) -> list[str]:
+        """What the fit may move to bring the effect to its place: a quad's rectangle and angle, or the position and
+        the rotation of the camera, or else of the object.
+        """
+        pairs = (
+            [("camera_position", "camera_rotation"), ("position", "rotation")]
+            if self.effect.mesh
+            else [("rect", "rotation")]
+        )
+        named = [self.effect.stage_names(*pair) for pair in pairs]
+        asked = [pair for pair in named if set(pair) <= set(self.free)]
+        is_open = self.may_find(*itertools.chain(*named)) and all(name in self.values for name in named[0])
+        return asked[0] if asked else named[0] if is_open else []
+
+    @property
+    def is_traced(self) -> bool:
+        return shader_if_any(type(self.effect)) is not None
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return time.perf_counter() > self.deadline
+
+    @property
+    def main(self) -> str:
+        """The name of the main texture."""
+        return texture_roles(type(self.effect))["main"]
+
+    def placing(self, texture: str) -> tuple[str, str]:
+        """The names of a texture's tiling and offset."""
+        return self.effect.names[Source("tiling", texture)], self.effect.names[Source("offset", texture)]
+
+    def value(self, name: str) -> Tensor:
+        """Its own, or that of the one that it follows."""
+        return self.values[name] if name in self.values else self.value(str(self.params[name].follows))
+
+    def starting_value(self, name: str) -> Tensor:
+        """The effect's own, for one that is no curve."""
+        return torch.as_tensor(self.effect.values()[name]).detach().float().cpu().clone()
+
+    def bounds(self, name: str, present: Tensor) -> tuple[Tensor, Tensor]:
+        """Its range in the shape of its `present` value, and widened to hold that."""
+        low, high = (end.expand_as(present) for end in self.params[name].bounds())
+        return (low, high) if self.params[name].periodic else (low.minimum(present), high.maximum(present))
+
+    def set_options(self, **changes: Any) -> None:
+        self.effect.options = replace(self.effect.options, **changes)
 
     @property
     def has_alpha(self) -> bool:
@@ -117,8 +203,25 @@ class Problem:
     def branch(self) -> "Problem":
         """A copy to try something on. It shares the frames, the fixed tensors, the random numbers and the history."""
         fixed = self.effect.buffers(recurse=False)
-        shared = (self.clip, self.frames, self.generator, self.history, self.report, self.weight, *fixed)
-        return copy.deepcopy(self, {id(part): part for part in shared})
+        shared = (self.clip, self.frames, self.generator, self.history, self.report, self.weight, self.clutter)
+        return copy.deepcopy(self, {id(part): part for part in (*shared, self.anatomy, self.picture, *fixed)})
+
+    def posed(self, clip: Clip) -> "Problem":
+        """A branch with other pixels for the same frames."""
+        other = self.branch()
+        other._read(clip)
+        other.clutter, other.weight, other.picture, other.steps = None, None, None, {}
+        return other
+
+    def excerpt(self, positions: list[int], pixels: float) -> "Problem":
+        """A branch of just these frames, thinned to about `pixels` in all, whose steps stay out of the history."""
+        part, thinning = self.branch(), lattice_step(len(positions) * self.frames[0, 0].numel(), pixels)
+        part.clip, part.times, part.step = self.clip.select(positions), self.times[positions], self.step * thinning
+        part.frames = self.frames[..., ::thinning, ::thinning][positions]
+        part.clutter = None if self.clutter is None else self.clutter[..., ::thinning, ::thinning][positions]
+        part.values |= {name: self.values[name][positions] for name in self.animated}
+        part.active, part.history, part.is_large = list(range(len(positions))), [], False
+        return part
 
     def adopt(self, branch: "Problem") -> None:
         vars(self).update(vars(branch))
@@ -144,99 +247,14 @@ class Problem:
         count = min(max(round(pixels / each), 4), 16)
         return View(self, self.spread(count, among), lattice_step(count * each, 2.5 * pixels))
 
+    def telling_frames(self, pixels: float) -> "View":
+        """Of the active ones. A mesh's change the most from one to the next, and a quad has the finest detail."""
+        return (
+            self.view(self.spread(8, self.active), pixels) if self.effect.mesh else self.few_frames(self.active, pixels)
+        )
+
     def chunks(self, frame_pixels: float = math.inf, pixels: int = 2**22) -> Iterable["View"]:
         """Views that cover all frames, each thinned to `frame_pixels`, about `pixels` at a time."""
         thinning = lattice_step(self.frames[0, 0].numel(), frame_pixels)
         count, total = max(1, pixels * thinning**2 // self.frames[0, 0].numel()), len(self.times)
         return (View(self, list(range(first, min(first + count, total))), thinning) for first in range(0, total, count))
-
-
-class View:
-    """Some frames on a lattice of pixels. Methods take changes to the problem's values.
-
-    A change may have leading dimensions `(N, 1)`, for N candidates at once; an animated one has this view's frames.
-    """
-
-    def __init__(self, problem: Problem, positions: list[int], thinning: int) -> None:
-        self.problem, self.positions, self.step = problem, positions, problem.step * thinning
-        self.target = to_float(problem.frames[..., ::thinning, ::thinning][positions].to(problem.device))
-        self.size = (self.target.shape[-2], self.target.shape[-1])
-        self.weight, self.picture = (
-            None if image is None else image[..., :: self.step, :: self.step].to(problem.device).contiguous()
-            for image in (problem.weight, problem.picture)
-        )
-
-    def values(self) -> Values:
-        animated = self.problem.animated
-        return {
-            name: value[self.positions] if name in animated else value for name, value in self.problem.values.items()
-        }
-
-    def commit(self, changes: Mapping[str, Tensor]) -> None:
-        for name, value in changes.items():
-            if name in self.problem.animated:
-                self.problem.values[name][self.positions] = value.detach()
-            else:
-                self.problem.values[name] = value.detach().clone()
-
-    def scene(self, changes: Mapping[str, Tensor] = {}) -> Scene:
-        problem, values = self.problem, self.values() | dict(changes)
-        time = problem.times[self.positions] + values.pop(START)
-        del values[BACKGROUND]
-        scene = problem.effect.scene(time, Given(values, {}))
-        thinning = Thinning(self.step, problem.clip.size) if self.step > 1 else None
-        return scene._replace(stage=scene.stage._replace(thinning=thinning))
-
-    def options(self, softness: float = 0.0, straight_through: bool = False) -> Options:
-        options = self.problem.effect.options
-        # A fit draws hundreds of times, so a kernel pays for itself on far smaller frames than one call would.
-        usual: Backend = "fused" if self.problem.frames.numel() > 2**17 else "portable"
-        backend = usual if options.backend == "auto" else options.backend
-        return replace(
-            options,
-            size=self.size,
-            softness=softness,
-            straight_through=straight_through,
-            edge_softness=0,
-            backend=backend,
-        )
-
-    def background(self, changes: Mapping[str, Tensor] = {}) -> Tensor | None:
-        if self.problem.has_alpha or self.picture is not None:
-            return None if self.problem.has_alpha else self.picture
-        return changes.get(BACKGROUND, self.problem.values[BACKGROUND]).to(self.problem.device)[..., None, None]
-
-    def coverage(self, changes: Mapping[str, Tensor] = {}) -> Tensor:
-        """`(..., T, 1, H, W)`: from 0 where the background is left alone, to 1."""
-        drawn, state = draw(self.scene(changes), self.options()), self.problem.effect.state
-        if state.blend == "multiplied":
-            return 1 - drawn.amin(-3, keepdim=True)
-        return drawn.amax(-3, keepdim=True).clamp_max(1) if state.adds_light else drawn[..., 3:, :, :]
-
-    def render(self, changes: Mapping[str, Tensor] = {}, softness: float = 0.0) -> Tensor:
-        """What the clip would show."""
-        options, background = self.options(softness), self.background(changes)
-        drawn = draw(self.scene(changes), options, background)
-        drawn = over(drawn, None, linear=options.linear) if background is None else drawn
-        return at_most(drawn, 1.0) if self.problem.effect.state.adds_light else drawn
-
-    def residual(self, changes: Mapping[str, Tensor] = {}, softness: float = 0.0, cell: int = 1) -> Tensor:
-        difference = self.render(changes, softness).sub_(self.target)
-        return pooled(difference if self.weight is None else difference.mul_(self.weight), cell)
-
-    def error(
-        self,
-        changes: Mapping[str, Tensor] = {},
-        softness: float = 0.0,
-        *,
-        straight_through: bool = False,
-        per_frame: bool = False,
-    ) -> Tensor:
-        loss = _clipped_squared_error if self.problem.effect.state.adds_light else squared_error
-        goal = Goal(loss, self.target, self.background(changes), self.weight, per_frame)
-        return mean_loss(self.scene(changes), self.options(softness, straight_through), goal)
-
-
-def _clipped_squared_error(drawn: Value, wanted: Value) -> Value:
-    """A recording is never brighter than white."""
-    return squared_error(at_most(drawn, 1.0), wanted)

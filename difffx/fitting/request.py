@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor
 from difffx.effects.binding import is_texture, known_name
 from difffx.effects.effect import Effect
 from difffx.errors import InputError
-from difffx.fitting.problem import BACKGROUND, CLIP_PARAMS, START, Values
+from difffx.fitting.unknowns import BACKGROUND, CLIP_PARAMS, START, Values
 from difffx.language.curve import Curve
 from difffx.language.declarations import Param
 from difffx.language.tensors import as_tensor
@@ -19,11 +19,11 @@ from difffx.media.clip import Clip
 from difffx.scene.stage import CAMERA, POSE
 
 
-def expanded(kind: type[Effect], names: Iterable[str]) -> list[str]:
+def expanded(kind: type[Effect], names: Iterable[str], pose: Sequence[str] = POSE) -> list[str]:
     """As a fit knows them. Unless the effect has its own, "start" and "background" are the clip's, and "camera" and
     "pose" stand for their parts.
     """
-    meanings = {"camera": kind.stage_names(*CAMERA), "pose": kind.stage_names(*POSE)}
+    meanings = {"camera": kind.stage_names(*CAMERA), "pose": kind.stage_names(*pose)}
     meanings |= {"start": [START], "background": [BACKGROUND], START: [START], BACKGROUND: [BACKGROUND]}
     return [
         name
@@ -44,11 +44,12 @@ def prepared(
     effect: Effect, free: Iterable[str], fix: Mapping[str, Any], animate: Iterable[str]
 ) -> tuple[Effect, list[str]]:
     """A copy of the effect that shares its fixed tensors, freed and fixed as asked, and the names to search for."""
-    animate = expanded(type(effect), animate)
-    free = expanded(type(effect), free) + animate
+    pose = POSE if effect.mesh else ("rect", "rotation")
+    animate = expanded(type(effect), animate, pose)
+    free = expanded(type(effect), free, pose) + animate
     if both := fix.keys() & free:
         raise InputError(f"{both.pop()} cannot be both free and fixed")
-    if effect.mesh is None and (placed := set(free) & set(effect.stage_names(*POSE, *CAMERA))):
+    if effect.mesh is None and (placed := set(free) & set(effect.stage_names("position", "scale", *CAMERA))):
         raise InputError(f"{placed.pop()} cannot be fitted: without a mesh the effect is drawn flat, at `rect`")
     fixed = {name: value for name, value in fix.items() if name not in CLIP_PARAMS}
     shared = {id(tensor): tensor.detach() for tensor in effect.buffers()}
@@ -56,12 +57,10 @@ def prepared(
     effect.fix(**fixed).free(*(name for name in free if name not in CLIP_PARAMS)).float()
     effect.given.update(fix)
     for name in animate:
-        if name not in effect.declared or effect.declared[name].shape:
-            raise InputError(
-                f"{name} cannot be animated: only a scalar parameter can. Give a vector a Curve to start from"
-            )
-        if isinstance(value := effect.values()[name], Tensor):
-            effect.set(**{name: Curve([0.0], value.detach().view(1))})
+        if name not in effect.declared:
+            raise InputError(f"{name} cannot be animated: only a parameter can")
+        if isinstance(value := effect.values()[name], Tensor) and value.shape == effect.declared[name].shape:
+            effect.set(**{name: Curve([0.0], value.detach()[..., None])})
     scene = effect.scene(0.0)
     tensors = [(name, scene.value(source), 1) for name, source in effect.sources.items()]
     for name, tensor, dimensions in tensors + [(name, image, 3) for name, image in effect.textures().items()]:
@@ -69,12 +68,16 @@ def prepared(
             raise InputError(f"{name} is a batch, and a fit takes a single effect")
         if not torch.stack(tensor.aminmax()).isfinite().all():  # with no copy of it
             raise InputError(f"{name} must be finite")
-    searched = [name for name in effect.values() if effect.is_free(name) and name not in vector_curves(effect)]
+    searched = [
+        name
+        for name in effect.values()
+        if effect.is_free(name) and (name in animate or name not in vector_curves(effect))
+    ]
     return effect, searched + [START] * (START in free)
 
 
 def vector_curves(effect: Effect) -> dict[str, Any]:
-    """Their keys are not searched for, but trained from where they are."""
+    """Unless they are to be animated afresh, their keys are not searched for, but trained from where they are."""
     return {name: x for name, x in effect.values().items() if effect.declared[name].shape and not isinstance(x, Tensor)}
 
 

@@ -22,6 +22,15 @@ def pooled(images: Tensor, cell: int) -> Tensor:
     return sum((rows[..., column::cell] for column in range(1, cell)), rows[..., ::cell]) * (1 / cell**2)
 
 
+def grown(marked: Tensor, pixels: int) -> Tensor:
+    """Boolean images, with their marks spread this far each way."""
+    for _ in range(pixels):
+        padded = F.pad(marked, (1, 1, 1, 1))
+        rows = padded[..., :-2, :] | padded[..., 1:-1, :] | padded[..., 2:, :]
+        marked = rows[..., :-2] | rows[..., 1:-1] | rows[..., 2:]
+    return marked
+
+
 def resized(image: Tensor, size: Sequence[int]) -> Tensor:
     return F.interpolate(image[None], tuple(size), mode="bilinear", antialias=True)[0]
 

@@ -1,6 +1,7 @@
 """How well the exact render explains the clip, judged against the clip's own noise."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -74,15 +75,18 @@ def psnr(mse: float) -> float:
     return -10 * math.log10(max(mse, 1e-10))
 
 
-def measure(problem: Problem, quick: bool = False) -> Measures:
-    """Over all frames, or `quick`ly over a few."""
-    views = [problem.view(problem.spread(8), 2**19)] if quick else problem.chunks()
+def measure(problem: Problem, quick: bool = False, among: Sequence[int] | None = None) -> Measures:
+    """Over all frames, or `quick`ly over a few, or thinly over those that it is `among`."""
+    among = problem.spread(8) if quick else among
+    views = problem.chunks() if among is None else [problem.view(among, 2**16 * max(len(among), 8))]
     errors, blurred_errors, targets = [], [], []
     for view in views:
         residual = view.residual()
         errors += (torch.linalg.vector_norm(residual.flatten(1), dim=1).square() / residual[0].numel()).tolist()
         blurred_errors.append(blurred(residual).square().mean((1, 2, 3)))
-        targets.append(blurred(view.target if view.weight is None else view.target * view.weight))
+        # In place of clutter goes what the fit draws there, which changes no more than the effect does.
+        shown = view.target if problem.clutter is None else view.render().sub_(residual)
+        targets.append(blurred(shown if view.ignoring is None else shown * view.ignoring))
     frames = torch.cat(targets)
     changing_share = float(((frames.amax(0) - frames.amin(0)).amax(0) > 2 * _STILL).float().mean())
     # A lone frame has no time to vary over, so its pattern is its variation in space.

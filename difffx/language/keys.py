@@ -40,13 +40,14 @@ def reduce_keys(
     high = (values if high is None else np.asarray(high, float)) + tolerance
     if low.max() <= high.min():
         return Curve([float(times[0])], [float(np.clip(np.median(values), low.max(), high.min()))], monotone=monotone)
+    sign = {None: 0, "increasing": 1, "decreasing": -1}[monotone]
     knots, chosen = times[[0, -1]], _telling(values)
     for _ in range(_MOST_ROUNDS):
-        samples = _Samples.of(times[chosen], values[chosen], low[chosen], high[chosen], tolerance)
+        samples = _Samples.of(times[chosen], values[chosen], low[chosen], high[chosen], tolerance, sign)
         knots = samples.placed(knots, min(max_keys, len(chosen)))
         if len(chosen) == len(times):
             break
-        samples = _Samples.of(times, values, low, high, tolerance)
+        samples = _Samples.of(times, values, low, high, tolerance, sign)
         missed = samples.misses(knots)[: len(times)]
         if not missed.any() or len(knots) >= max_keys:
             break
@@ -74,10 +75,11 @@ class _Samples:
     low: np.ndarray
     high: np.ndarray
     tolerance: float
+    sign: int  # of a monotone curve's slope, or 0
 
     @classmethod
     def of(
-        cls, times: np.ndarray, values: np.ndarray, low: np.ndarray, high: np.ndarray, tolerance: float
+        cls, times: np.ndarray, values: np.ndarray, low: np.ndarray, high: np.ndarray, tolerance: float, sign: int
     ) -> "_Samples":
         # Loose samples half-way between the frames keep the curve from swinging where no frame would see it.
         half_width = (high - low) / 2
@@ -90,15 +92,17 @@ class _Samples:
             np.concatenate([low, -unbounded]),
             np.concatenate([high, unbounded]),
             max(tolerance, 1e-9),
+            sign,
         )
 
     def solve(self, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each of `(N, K)` sets of key times: the best values and slopes, and the curve at the samples."""
-        basis = _hermite_basis(knots, self.times)
+        basis = hermite_basis(knots, self.times)
         weighted = basis * self.weights[:, None]
         normal = weighted.transpose(0, 2, 1) @ weighted
         normal += 1e-12 * normal.max() * np.eye(normal.shape[-1])
         solution = np.linalg.solve(normal, weighted.transpose(0, 2, 1) @ (self.targets * self.weights)[:, None])
+        solution = self.sign * _rising(knots, self.sign * solution[..., 0])[..., None] if self.sign else solution
         return solution[..., 0], (basis @ solution)[..., 0]
 
     def misses(self, knots: np.ndarray) -> np.ndarray:
@@ -148,7 +152,15 @@ class _Samples:
         return tried[np.argmin(np.where(crowded, costs + 1e6 * costs.max(), costs))]
 
 
-def _hermite_basis(knots: np.ndarray, times: np.ndarray) -> np.ndarray:
+def _rising(knots: np.ndarray, solution: np.ndarray) -> np.ndarray:
+    """The values and slopes of a nearby curve that never falls."""
+    values, slopes = np.split(solution, 2, 1)
+    values = (np.maximum.accumulate(values, 1) + np.minimum.accumulate(values[:, ::-1], 1)[:, ::-1]) / 2
+    limits = np.pad(3 * np.diff(values) / np.diff(knots), ((0, 0), (1, 1)), "edge")
+    return np.concatenate([values, slopes.clip(0, np.minimum(limits[:, :-1], limits[:, 1:]))], 1)
+
+
+def hermite_basis(knots: np.ndarray, times: np.ndarray) -> np.ndarray:
     """`(N, T, 2 K)`: the curve at `times` is this times the keys' values, followed by their slopes."""
     sets, count = knots.shape
     segment = ((times[:, None] >= knots[:, None]).sum(2) - 1).clip(0, count - 2)

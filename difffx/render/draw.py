@@ -92,7 +92,7 @@ def mean_loss(scene: Scene, options: Options, goal: Goal) -> Tensor:
 
 def moved_vertices(scene: Scene, options: Options, output: str, chosen: Tensor | None = None) -> list[Tensor]:
     """The channels of one output of the vertex stage, which broadcast to `(..., V)`, or over the `chosen` vertices."""
-    recipe = _recipe(scene, options, None)
+    recipe = recipe_of(scene, options, None)
     feed = Feed(scene, options, recipe, options.size or _MESH_SIZE)
     return portable.run_vertices(vertex_pass(recipe, (output,)), feed, chosen)[output]
 
@@ -124,9 +124,10 @@ def _job(scene: Scene, options: Options, size: tuple[int, int]) -> tuple[Job, st
     size, frames = (size[0] * options.supersample, size[1] * options.supersample), math.prod(scene.batch)
     language, stage = tiers.choose(options.backend, frames * math.prod(size), scene.time), scene.stage
     fills_frame = stage.mesh is None and not stage.thinning and _is_plainly(stage.rect, [0, 0, 1, 1])
+    fills_frame = fills_frame and _is_plainly(stage.rotation, [0, 0, 0])
     # A kernel tests the border for free, and would have to be compiled again without it.
     border = "soft" if options.edge_softness > 0 else None if fills_frame and not language else "hard"
-    recipe = _recipe(scene, options, None if stage.mesh else border)
+    recipe = recipe_of(scene, options, None if stage.mesh else border)
     passes, feed = _pipeline(recipe), Feed(scene, options, recipe, size)
     for still in passes.stills:
         feed.tensors[still.image] = _still_image(still, feed, fills_frame, language)
@@ -151,7 +152,7 @@ def _pipeline_from(kind: type[Definition], samplings: tuple[Any, ...], *rest: An
     return pipeline(Recipe(kind, tuple(map(Sampling._make, samplings)), *rest))
 
 
-def _recipe(scene: Scene, options: Options, border: str | None) -> Recipe:
+def recipe_of(scene: Scene, options: Options, border: str | None) -> Recipe:
     kind = scene.material.kind
     samplings = [
         Sampling.of(name, _constant(placed.image.shape[-3]), kind.declared_textures[name], options)
@@ -159,7 +160,8 @@ def _recipe(scene: Scene, options: Options, border: str | None) -> Recipe:
     ]
     relaxed = True if options.relaxed else False  # noqa: SIM210 (a branch makes `torch.compile` settle it)
     on_mesh = scene.stage.mesh is not None
-    return Recipe(kind, tuple(samplings), relaxed, relaxed and options.straight_through, on_mesh, border)  # type: ignore[arg-type]
+    turned = not on_mesh and not _is_plainly(scene.stage.rotation, [0, 0, 0])
+    return Recipe(kind, tuple(samplings), relaxed, relaxed and options.straight_through, on_mesh, border, turned)  # type: ignore[arg-type]
 
 
 def _constant(channels: int) -> int:

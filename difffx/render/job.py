@@ -11,7 +11,7 @@ from difffx.language.declarations import Cull
 from difffx.language.stages import Source
 from difffx.render.composite import Layering
 from difffx.render.pipeline import NORMAL_TO_WORLD, TO_SCREEN, TO_WORLD, Pass, Recipe
-from difffx.render.shading import FRAME, VIEWPORT, WHOLE_FRAME
+from difffx.render.shading import FRAME, TURN, VIEWPORT, WHOLE_FRAME
 from difffx.scene.camera import lens, matrix_row, normal_to_world, object_to_screen, object_to_world
 from difffx.scene.options import Options
 from difffx.scene.stacks import as_stack
@@ -93,6 +93,9 @@ class Feed:
         step, (full_height, full_width) = stage.thinning.step if stage.thinning else 1, self._whole_size
         if source == FRAME:
             return self.like.new_tensor([width, height, self.options.edge_softness * samples, 1 / step])
+        if source == TURN:
+            angle = stage.rotation[..., 2:].deg2rad()
+            return torch.cat([angle.cos() - 1, angle.sin()], -1)
         if source == VIEWPORT and step == 1:
             return stage.rect
         # Each drawn pixel's centre falls on the centre of the pixel that it stands for.

@@ -10,14 +10,25 @@ from difffx.compiler.loss import DRAWN, WANTED
 from difffx.compiler.lower import lower
 from difffx.compiler.program import Channel, Program
 from difffx.compiler.relax import SOFTNESS, exact, relax, with_cuts_discarded
-from difffx.compiler.shader import Shader, passed_widths, shader_if_any, width_of
+from difffx.compiler.shader import Shader, passed_widths, shader_if_any, shader_of, width_of
 from difffx.compiler.tracer import Tracer
 from difffx.language.intrinsics import normalize
 from difffx.language.soft import Soft
 from difffx.language.stages import ATTRIBUTES, Definition, Source, run_fragment, run_vertex
 from difffx.language.vec import Value, Vec
 from difffx.render.composite import Layering
-from difffx.render.shading import FRAME, PLACE, SCREEN, VIEWPORT, WHOLE_FRAME, OnMesh, OnQuad, Shading
+from difffx.render.shading import (
+    FRAME,
+    PLACE,
+    SCREEN,
+    TURN,
+    VIEWPORT,
+    WHOLE_FRAME,
+    OnMesh,
+    OnQuad,
+    OnTurnedQuad,
+    Shading,
+)
 from difffx.scene.camera import transformed
 from difffx.scene.sampler import Sampling
 
@@ -30,7 +41,16 @@ BACKGROUND_PICTURE, BACKGROUND_COLOUR = Source("image", "background"), Source("c
 TO_SCREEN, TO_WORLD, NORMAL_TO_WORLD = (Source("matrix", name) for name in ("screen", "world", "normal"))
 OBJECT_POSITION = "object position"
 
-_WIDTHS = {PLACE: 2, SCREEN: 3, FRAME: 4, VIEWPORT: 4, WHOLE_FRAME: 4, BACKGROUND_PICTURE: 3, BACKGROUND_COLOUR: 3}
+_WIDTHS = {
+    PLACE: 2,
+    TURN: 2,
+    SCREEN: 3,
+    FRAME: 4,
+    VIEWPORT: 4,
+    WHOLE_FRAME: 4,
+    BACKGROUND_PICTURE: 3,
+    BACKGROUND_COLOUR: 3,
+}
 _GROUP_WIDTHS = {"matrix": 12, "layer": 1, "softness": 1, "constant": 1}
 
 
@@ -43,6 +63,11 @@ class Recipe(NamedTuple):
     straight_through: bool
     on_mesh: bool
     border: Literal["hard", "soft"] | None  # of a quad; None where it fills the frame
+    turned: bool
+
+    @property
+    def shading(self) -> type[Shading]:
+        return OnMesh if self.on_mesh else OnTurnedQuad if self.turned else OnQuad
 
 
 class StillPass(NamedTuple):
@@ -122,13 +147,23 @@ def scoring_pass(pixel: Program, scoring: Scoring) -> Program:
     results = tracer.replay(pixel)
     colour = [results[index] for index in pixel.outputs.values()]
     if scoring.background:
-        behind = Vec(*[tracer.input(Channel(scoring.background, index)) for index in range(3)])
-        colour = list(Vec(*colour[:3]) + (1 - (Vec(*colour[3:]) if len(colour) > 4 else colour[3])) * behind)
+        colour = composited(colour, [tracer.input(Channel(scoring.background, index)) for index in range(3)])
     total = 0.0
     for index, drawn in enumerate(colour):
         compared = _Compared(tracer, {DRAWN: drawn, WANTED: tracer.input(Channel(TARGET, index))})
         total += lower(scoring.loss, tracer, compared)["loss"]  # type: ignore[arg-type]
     return tracer.program({0: total * tracer.input(Channel(WEIGHT)) if scoring.weighted else total})
+
+
+def whole_pass(recipe: Recipe) -> Program:
+    """A traced, flat effect's pixel, with no sample taken out of it."""
+    program = _decided(shader_of(recipe.kind).fragment, recipe)
+    return _traced(recipe, lambda inputs: _fragment(recipe, program, pipeline(recipe).layering, inputs))
+
+
+def composited(colour: list[Value], behind: list[Value]) -> list[Value]:
+    """A pass's colour, and its one opacity or three, over an RGB."""
+    return list(Vec(*colour[:3]) + (1 - (Vec(*colour[3:]) if len(colour) > 4 else colour[3])) * Vec(*behind))
 
 
 def _decided(program: Program, recipe: Recipe) -> Program:
@@ -142,7 +177,7 @@ def _flat_pipeline(recipe: Recipe, program: Program | None, layering: Layering) 
         program, stills = hoist(program, recipe.kind, [name for name in samplings if samplings[name].mipmaps])
 
     def still(image: Source, inputs: Any) -> dict[int, Value]:
-        rgba = lower(stills[image].program, inputs.tracer, OnQuad(recipe.kind, samplings, inputs))["rgba"]
+        rgba = lower(stills[image].program, inputs.tracer, recipe.shading(recipe.kind, samplings, inputs))["rgba"]
         return dict(enumerate(rgba.channels[: widths[image]]))
 
     widths = {image: samplings[found.texture].channels for image, found in stills.items()}
@@ -156,7 +191,7 @@ def _flat_pipeline(recipe: Recipe, program: Program | None, layering: Layering) 
 
 
 def _fragment(recipe: Recipe, program: Program | None, layering: Layering, inputs: Any) -> dict[int, Value]:
-    shading = (OnMesh if recipe.on_mesh else OnQuad)(recipe.kind, _by_name(recipe), inputs, inputs.passed)
+    shading = recipe.shading(recipe.kind, _by_name(recipe), inputs, inputs.passed)
     if program is None:
         shaded = run_fragment(shading, Soft(shading.read(SOFTNESS) if recipe.relaxed else 0.0, recipe.straight_through))
     else:

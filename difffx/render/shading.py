@@ -21,6 +21,8 @@ FRAME = Source("frame", "size")
 # Rectangles in the drawn frame: that of the quad or the camera's view, and that of the whole frame.
 VIEWPORT, WHOLE_FRAME = Source("frame", "viewport"), Source("frame", "whole")
 
+TURN = Source("frame", "turn")  # of a quad: its angle's cosine less 1, and its sine
+
 # An edge-on triangle has no area to divide by. Flooring it keeps every value and gradient finite.
 _THINNEST = 1e-7
 _NARROWEST_QUAD = 1e-6  # pixels
@@ -118,11 +120,11 @@ class OnQuad(_AtPixel):
     keeps_ties = True
 
     def uv_at(self, place: Vec) -> Vec:
-        return self._across(VIEWPORT, place)
+        return self._across(VIEWPORT, self._upright(place))
 
     def varying(self, name: str) -> Value:
         if name in ("uv", "screen"):
-            return self._across(VIEWPORT if name == "uv" else WHOLE_FRAME, self.vector(PLACE))
+            return self.uv_at(self.vector(PLACE)) if name == "uv" else self._across(WHOLE_FRAME, self.vector(PLACE))
         if name == "position":
             return self._computed(Vec(self.varying("uv") - 0.5, 0.0))
         return self._computed(
@@ -130,13 +132,25 @@ class OnQuad(_AtPixel):
         )
 
     def coverage(self, soft: bool) -> Value:
-        place, extent = self._within(VIEWPORT, self.vector(PLACE))
+        place, extent = self._within(VIEWPORT, self._upright(self.vector(PLACE)))
         if soft:
             per_pixel = 1 / self.vector(FRAME).z
             covered = saturate(place * per_pixel + 0.5) - saturate((place - extent) * per_pixel + 0.5)
         else:
             covered = Vec(*[((p >= 0) & (p < e)).type_as(p) for p, e in zip(place, extent)])
         return covered.x * covered.y
+
+    def _upright(self, place: Vec) -> Vec:
+        return place
+
+
+class OnTurnedQuad(OnQuad):
+    """About its centre, anticlockwise."""
+
+    def _upright(self, place: Vec) -> Vec:
+        rect, turn = self.vector(VIEWPORT) * self.vector(FRAME).xyxy, self.vector(TURN)
+        away = place - (rect.xy + 0.5 * rect.zw)
+        return place + (turn.x * away + turn.y * Vec(-away.y, away.x))  # at an angle of 0, not a bit changes
 
 
 class OnMesh(_AtPixel):

@@ -40,6 +40,13 @@ def rotation_matrix(degrees: Tensor) -> Tensor:
     return torch.stack([entry for row in rows for entry in row], -1).unflatten(-1, (3, 3))
 
 
+def euler_angles(matrix: Tensor) -> Tensor:
+    """The inverse of `rotation_matrix`."""
+    x = torch.asin(-matrix[..., 1, 2].clamp(-1, 1))
+    y, z = torch.atan2(matrix[..., 0, 2], matrix[..., 2, 2]), torch.atan2(matrix[..., 1, 0], matrix[..., 1, 1])
+    return torch.stack([x, y, z], -1).rad2deg()
+
+
 def object_to_world(stage: Stage) -> Tensor:
     """`(..., 3, 4)`."""
     return _affine(rotation_matrix(stage.rotation) * stage.scale[..., None, :], stage.position[..., None])

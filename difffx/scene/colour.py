@@ -37,6 +37,11 @@ def unpremultiply(image: Tensor) -> Tensor:
     return torch.cat([image[..., :3, :, :] / image[..., 3:, :, :].clamp_min(1e-6), image[..., 3:, :, :]], -3)
 
 
+def quantised(image: Tensor, levels: int) -> Tensor:
+    """As a file will store it, in so many levels above 0."""
+    return (image.detach().clamp(0, 1) * levels).round() / levels
+
+
 def holds_exactly(image: Tensor, bits: int) -> bool:
     """Whether a file of this depth would lose nothing of the image. A few rows at a time, since it may be huge."""
     levels = 2**bits - 1

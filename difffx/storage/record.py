@@ -90,6 +90,8 @@ class Record(NamedTuple):
     estimates: dict[str, Estimates]
     history: list[Progress]
     textures: dict[str, StoredImage] = {}  # noqa: RUF012
+    passes: list[tuple[int, int]] = []  # noqa: RUF012
+    rivals: list[dict[str, float | list[float]]] = []  # noqa: RUF012
     shader: Any = False
     files: dict[str, str] | None = None
 

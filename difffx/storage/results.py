@@ -22,7 +22,7 @@ from difffx.media.images import load_image, save_image
 from difffx.scene.colour import holds_exactly
 from difffx.scene.mesh import Mesh
 from difffx.scene.options import Options
-from difffx.scene.stage import CAMERA, POSE
+from difffx.scene.stage import CAMERA
 from difffx.storage import format1, shaders
 from difffx.storage.manifest import BACKGROUND_STEM, MESH_FILE, NAME, image_stems, manifest, named_files
 from difffx.storage.record import (
@@ -47,6 +47,8 @@ _PLAIN_FIELDS = (
     "stopped",
     "command",
     "frame_psnr",
+    "passes",
+    "rivals",
 )
 
 
@@ -85,7 +87,9 @@ def write_result(outcome: Outcome, folder: Path) -> None:
         np.savez_compressed(folder / MESH_FILE, **{name: part.detach().cpu().numpy() for name, part in parts.items()})
     # The oldest format that holds it, which the most releases can open.
     has_vector_curve = any("components" in curve for curve in record["curves"].values())
-    record["format"] = 2 if "shader" in record or "filter" in options or "colours" in parts or has_vector_curve else 1
+    is_turned = effect.mesh is None and effect.stage_names("rotation")[0] in record["parameters"]
+    is_newer = "shader" in record or "filter" in options or "colours" in parts or has_vector_curve or is_turned
+    record["format"] = 2 if is_newer else 1
     record["files"] = manifest(record, folder)
     lines = [f"  {json.dumps(name)}: {_compact(value)}" for name, value in record.items()]
     (folder / NAME).write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
@@ -154,7 +158,11 @@ def _values(record: Record, effect: Effect) -> dict[str, Any]:
             where, shape = f"{section}.{name}", effect.declared[name].shape
             if name in values:
                 raise InputError(f"parameters.{name} has no effect while curves.{name} overrides it: remove one")
-            if name in effect.stage_names(*POSE, *CAMERA) and effect.mesh is None and section == "parameters":
+            if (
+                name in effect.stage_names("position", "scale", *CAMERA)
+                and effect.mesh is None
+                and section == "parameters"
+            ):
                 raise InputError(f"{where} has no effect, since this result is drawn flat, at parameters.rect")
             if isinstance(entry, StoredCurve):
                 values[name] = _animation(entry, shape, where)

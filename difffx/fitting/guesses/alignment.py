@@ -56,8 +56,8 @@ class Matcher:
         correlation = self._correlations(_padded(texture), scale[None], (shift + scale * self.centre)[None])
         return Alignment(scale, shift, float(correlation))
 
-    def search(self, texture: Tensor, aspects: Sequence[float], *, signed: bool) -> Alignment:
-        """Tilings of the likely `aspects` (v over u) come first, and all pairs only if none of those convinces.
+    def search(self, texture: Tensor, aspects: Sequence[float], *, signed: bool, thorough: bool = True) -> Alignment:
+        """Tilings of the likely `aspects` (v over u) come first. If none convinces, a `thorough` one tries all pairs.
 
         Unless `signed`, an inverted texture matches too, with a negative correlation.
         """
@@ -65,7 +65,7 @@ class Matcher:
         likely = [(u, u * aspect) for aspect in aspects for u in tilings.tolist()]
         every = [(u, v) for u in tilings.tolist() for v in tilings.tolist() if 0.25 < v / u / aspects[0] < 4]
         found = []
-        for pairs in (likely, every):
+        for pairs in (likely, every)[: 1 + thorough]:
             scales = torch.tensor(
                 [(u, sign * v) for u, v in pairs for sign in (1, -1)]
             )  # engines differ on v's direction

@@ -3,9 +3,13 @@
 import torch
 from torch import Tensor
 
-from difffx.fitting.problem import BACKGROUND, Problem, to_float
+from difffx.fitting.problem import Problem
 from difffx.fitting.smoothing import pooled, resized
 from difffx.fitting.solvers.least_squares import prefer, robust_loss
+from difffx.fitting.unknowns import BACKGROUND
+from difffx.fitting.view import to_float
+
+_AMPLE = 0.5  # of the largest area
 
 
 def commonest_colour(pixels: Tensor, within: float = 0.08) -> tuple[Tensor, float]:
@@ -15,6 +19,13 @@ def commonest_colour(pixels: Tensor, within: float = 0.08) -> tuple[Tensor, floa
     near = torch.cdist(tried.T.contiguous(), pixels.T.contiguous(), torch.inf) < within
     members = near[near.sum(1).argmax()]
     return pixels[:, members].median(1).values, float(members.float().mean())
+
+
+def most_intact(areas: Tensor) -> int:
+    """From the area that each frame covers. An edge can make a pale sprite larger, so the largest is not the one."""
+    ample = (areas >= _AMPLE * areas.max()).nonzero()[:, 0]
+    vanishes = areas[: len(areas) // 3 + 1].mean() >= areas[-(len(areas) // 3 + 1) :].mean()
+    return int(ample[0 if vanishes else -1])
 
 
 def guess_background(problem: Problem) -> None:
@@ -35,7 +46,13 @@ def refit_background(problem: Problem) -> None:
     """Solve for what shows through the fitted effect, and keep a picture only if a colour is clearly worse."""
     if problem.has_alpha or not problem.may_find(BACKGROUND):
         return
-    view = problem.view(problem.spread(16))
+    positions = problem.spread(16)
+    if problem.is_laid_out and problem.cut and problem.cut.value in problem.animated:
+        # In earlier frames, whatever the fit cuts too soon would pass for background.
+        depths = (problem.values[problem.cut.value] - problem.cut.whole).abs()
+        positions = sorted(depths.argsort(descending=True, stable=True)[: max(len(depths) // 4, 3)].tolist())
+        positions = problem.spread(9, positions)
+    view = problem.view(positions)
     clear = (1 - view.coverage()).square()
     residual = view.residual()
     behind = view.background()

@@ -9,15 +9,21 @@ from scipy.sparse import csgraph
 from torch import Tensor
 
 from difffx.fitting.guesses.backdrop import commonest_colour
-from difffx.fitting.problem import to_float
+from difffx.fitting.problem import Problem
 from difffx.fitting.smoothing import pooled
+from difffx.fitting.view import to_float
 
 # Frames are averaged over cells of this side first, which takes out most of the dither.
 CELL = 2
 SAME = 0.1  # colours closer than this in every channel count as the same
 
 _SAMPLES = 4096
+_SPECK = 0.02  # of the largest part
+_LEAP = 3  # times as far, for frames that are not neighbours: a pale sprite looks more like gone than like charred
+_FAINT = 0.02  # the least difference that is more than rounding
+_TOUCHING = 0.15  # of the outline of what changes, the most that a mere neighbour shares
 _MOST_FRAMES = 256
+_FLAT = 0.85  # the share of one colour that makes a picture a plain background, with a panel or a button on it
 
 
 def smoothed(frames: Tensor) -> Tensor:
@@ -41,6 +47,21 @@ def bridged(mask: np.ndarray) -> np.ndarray:
     return ndimage.maximum_filter(mask, 2 * round(0.02 * max(mask.shape)) + 1)
 
 
+def bounding_box(mask: Tensor) -> tuple[int, int, int, int]:
+    """Left, top, right and bottom, the last two exclusive."""
+    rows, columns = mask.any(1).nonzero(), mask.any(0).nonzero()
+    return int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1
+
+
+def footage_of(problem: Problem) -> "Footage":
+    frames = smoothed(problem.frames)
+    weight = None if problem.weight is None else pooled(problem.weight[0, :: problem.step, :: problem.step], CELL) == 1
+    footage = Footage.of(frames, changing_pixels(frames, weight))
+    if footage.changing.any() and (own := footage.changing & footage.subject()).any():
+        footage.changing = own
+    return footage
+
+
 @dataclass
 class Footage:
     """`frames` are `smoothed`. `whole` and `deepest` are the least and the most vanished of them.
@@ -60,7 +81,7 @@ class Footage:
             return cls(frames, changing, 0, len(frames) - 1, None)
         picked = np.unique(np.linspace(0, len(frames) - 1, _MOST_FRAMES).round().astype(int))
         colour = torch.zeros(4) if frames.shape[1] == 4 else _surrounding_colour(frames[0], changing)
-        whole, deepest, colour = _ends(_sample(frames, changing)[picked], colour)
+        whole, deepest, colour = _ends(sampled(frames, changing)[picked], colour)
         return cls(frames, changing, int(picked[whole]), int(picked[deepest]), colour)
 
     @property
@@ -77,7 +98,7 @@ class Footage:
 
     def advances(self) -> Tensor:
         """`(T, N)`: the progress of some of the changing pixels."""
-        parts = (_sample(images, self.changing) for images in (self.frames, self.frames[self.whole], self.gone))
+        parts = (sampled(images, self.changing) for images in (self.frames, self.frames[self.whole], self.gone))
         return _advance(*parts)[:, 0]
 
     def vanishing_order(self) -> tuple[Tensor, Tensor]:
@@ -91,14 +112,51 @@ class Footage:
         return torch.zeros_like(whole[0]) + lasts, self.changing & (distance(whole, self.gone) > SAME)
 
     def subject(self) -> Tensor:
-        """The pixels of the thing that vanishes, with the parts of it that never get to."""
-        whole = self.frames[self.whole]
-        if self.colour is None:
-            return self.changing
-        stands_out = ((distance(whole, self.gone) > SAME) | self.changing).numpy()
-        return torch.from_numpy(
-            stands_out & ndimage.binary_propagation(self.changing.numpy(), mask=bridged(stands_out))
+        """The pixels of the thing that vanishes, with its faint parts and those that never get to go."""
+        changing, apart = self.changing.numpy(), distance(self.frames[self.whole], self.gone).numpy()
+        faintest = self.faintest()
+        faint = ndimage.binary_opening(apart > faintest)
+        # What is the same at both ends is a button that was pressed, unless the sprite lies all around it.
+        between_ends = changing & (distance(self.frames[self.whole], self.frames[self.deepest]) > faintest).numpy()
+        between_ends = (
+            ndimage.binary_propagation(ndimage.binary_opening(between_ends), mask=between_ends)
+            if ndimage.binary_opening(between_ends).any()
+            else between_ends
         )
+        changing = (
+            changing & ndimage.binary_fill_holes(ndimage.binary_dilation(between_ends))
+            if between_ends.any()
+            else changing
+        )
+        changing = _without_specks(changing)
+        if self.colour is None:
+            closed = ndimage.binary_fill_holes(bridged(changing))
+            border = np.concatenate([changing[0], changing[-1], changing[:, 0], changing[:, -1]])
+            if closed.mean() > _FLAT and border.mean() > 0.3:  # one picture in place of another
+                return torch.ones_like(self.changing)
+            return torch.from_numpy(ndimage.binary_propagation(changing, mask=changing | (faint & closed)))
+        remains = (distance(self.frames[self.deepest], self.gone) > SAME).numpy()
+        subject = ndimage.binary_propagation(changing, mask=changing | (faint & ~remains))
+        outline = ndimage.binary_dilation(subject) & ~subject
+        if (outline & remains).sum() > _TOUCHING * outline.sum() or (
+            subject & remains
+        ).sum() > _TOUCHING * subject.sum():
+            stands_out = (apart > SAME) | subject
+            subject = stands_out & ndimage.binary_propagation(subject, mask=bridged(stands_out))
+        return torch.from_numpy(subject)
+
+    def faintest(self) -> float:
+        """The least difference from the background that is not noise."""
+        apart = distance(self.frames[self.whole], self.gone)[torch.from_numpy(~bridged(self.changing.numpy()))]
+        noise = apart[apart < SAME][:: max(1, len(apart) // _SAMPLES)]
+        return min(max(1.5 * float(noise.quantile(0.9)), _FAINT), SAME) if len(noise) > 16 else SAME / 2
+
+
+def _without_specks(marked: np.ndarray) -> np.ndarray:
+    """Without what is both tiny and far from the rest, such as a cursor."""
+    labels, _ = ndimage.label(bridged(marked))
+    areas = np.bincount(labels[marked], minlength=labels.max() + 1)
+    return marked & (areas >= _SPECK * areas.max())[labels]
 
 
 def _advance(frames: Tensor, whole: Tensor, gone: Tensor) -> Tensor:
@@ -107,7 +165,7 @@ def _advance(frames: Tensor, whole: Tensor, gone: Tensor) -> Tensor:
     return ((distance(frames, whole) > near).float() + (distance(frames, gone) < near)) / 2
 
 
-def _sample(images: Tensor, where: Tensor) -> Tensor:
+def sampled(images: Tensor, where: Tensor) -> Tensor:
     """Some of the marked pixels, as images of one row."""
     index = where.flatten().nonzero()[:, 0]
     index = index[torch.linspace(0, len(index) - 1, min(len(index), _SAMPLES)).long()]
@@ -135,7 +193,9 @@ def _ends(samples: Tensor, colour: Tensor | None) -> tuple[int, int, Tensor | No
     Frames lie along a path from whole to gone, which their minimum spanning tree follows through any loop.
     """
     apart = torch.cdist(samples.flatten(1), samples.flatten(1), 1).double()
-    along = torch.from_numpy(csgraph.shortest_path(csgraph.minimum_spanning_tree(apart.numpy() + 1e-6), directed=False))
+    order = np.arange(len(apart))
+    lengths = apart.numpy() * np.where(abs(order - order[:, None]) == 1, 1, _LEAP) + 1e-6
+    along = torch.from_numpy(csgraph.shortest_path(csgraph.minimum_spanning_tree(lengths), directed=False))
     resting = (apart < 0.01 * apart.max()).sum(1) >= 3
     if colour is not None:
         bare = (distance(samples, colour[:, None, None]) < SAME).float().mean((1, 2))
@@ -143,7 +203,11 @@ def _ends(samples: Tensor, colour: Tensor | None) -> tuple[int, int, Tensor | No
         if depth > (0.3 if resting[bare.argmax()] else 0.1) or len(colour) == 4:
             # An edge spreads before any hole opens, so of the frames without holes, the whole one lies far from the
             # deepest in looks, and farthest from any hole in time.
-            intact = bare <= bare.min() + 0.03 * depth
+            # A sprite may be much like its background, so a hole is only what is as near that as the noise allows.
+            away = distance(samples, colour[:, None, None])
+            deep = away[bare.argmax()]
+            holes = (away < (2 * deep[deep < SAME].median()).clamp(_FAINT, SAME)).float().mean((1, 2))
+            intact = holes <= holes.min() + 0.03 * (holes.max() - holes.min())
             remoteness = along[bare.argmax()] * intact
             apart_in_time = ndimage.distance_transform_cdt(intact.numpy()) * np.where(resting, 4, 1)
             whole = np.argmax(np.where(remoteness >= 0.8 * remoteness.max(), apart_in_time, -1))
@@ -151,9 +215,19 @@ def _ends(samples: Tensor, colour: Tensor | None) -> tuple[int, int, Tensor | No
             finished = resting[deepest] and bare[deepest] > 0.9 and len(colour) == 3
             return int(whole), int(deepest), None if finished else colour
     # A looping clip visits each end more than once; the first visit says which state the clip begins with.
-    ends = divmod(int(along.argmax()), len(along))
-    first, last = sorted(ends, key=lambda end: int((along[end] <= 0.1 * along.max()).int().argmax()))
+    ends = _farthest_apart(apart, along, resting)
+    first, last = sorted(ends, key=lambda end: int((apart[end] <= 0.1 * apart.max()).int().argmax()))
     (first_colour, first_share), (flat, last_share) = (commonest_colour(samples[end, :, 0]) for end in (first, last))
-    if colour is None and first_share > 0.98 > last_share:  # it appears out of a flat colour
+    if colour is None and first_share > max(last_share + 0.01, _FLAT):  # it appears out of a flat colour
         first, last, flat, last_share = last, first, first_colour, first_share
     return first, last, flat if last_share > 0.9 and not resting[last] else None
+
+
+def _farthest_apart(apart: Tensor, along: Tensor, resting: Tensor) -> tuple[int, int]:
+    """Two frames, of those at which the clip rests if they will do. With several masks, no one path holds them all."""
+    outer = resting.clone()
+    outer[[0, -1]] = True
+    for pairs in (apart * resting * resting[:, None], apart * outer * outer[:, None], apart * resting):
+        if pairs.max() > 0.8 * apart.max():
+            return divmod(int(pairs.argmax()), len(apart))
+    return divmod(int(along.argmax()), len(along))

@@ -6,16 +6,21 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
+from difffx.fitting.guesses.cut import Cut, response
 from difffx.fitting.guesses.footage import SAME, Footage, distance
-from difffx.fitting.guesses.layout import on_quad
-from difffx.fitting.problem import Problem, View, to_float
+from difffx.fitting.problem import Problem
 from difffx.fitting.smoothing import resized
-from difffx.fitting.solvers.descent import descend
 from difffx.fitting.verdict import measure
-from difffx.scene.colour import unpremultiply
+from difffx.fitting.view import to_float
+from difffx.scene.colour import quantised, unpremultiply
 
 _MOST_LEVELS = 16
-_SMOOTHNESS = 0.2  # the penalty on the first mask's bending, as a share of its error
+_DETAIL = 0.015  # of the area that a mask has for each pixel of its longest contour: finer detail is taken for noise
+
+
+def on_quad(scale: Tensor, shift: Tensor, rect: Tensor) -> tuple[Tensor, Tensor]:
+    """The tiling and offset that make a texture's uv `scale * uv + shift` of the crop's, for a quad at `rect`."""
+    return scale * rect[2:], shift + scale * torch.stack([rect[0], 1 - rect[1] - rect[3]])
 
 
 def still_image(problem: Problem, footage: Footage, position: int) -> Tensor:
@@ -29,27 +34,27 @@ def recover_main(problem: Problem, footage: Footage) -> None:
     """The whole frame, cut out of its background."""
     image = unpremultiply(still_image(problem, footage, footage.whole))
     if not problem.has_alpha:
-        subject = F.max_pool2d(footage.subject()[None].float(), 3, 1, 1)
-        alpha = resized(subject, problem.clip.size)
+        subject, faintest = footage.subject()[None].float(), footage.faintest()
+        alpha = resized(F.max_pool2d(subject, 3, 1, 1), problem.clip.size)
         background = problem.background
         assert background is not None
         background = background if background.ndim == 3 else background[:, None, None]
         # Near its outline the sprite ends where the background's colour begins; inside, it may have that colour.
-        inside = resized(-F.max_pool2d(-footage.subject()[None].float(), 3, 1, 1), problem.clip.size) > 0.99
+        inside = resized(-F.max_pool2d(-subject, 3, 1, 1), problem.clip.size) > 0.99
         contrast = distance(image, background)[None]
-        nearby = F.max_pool2d(contrast, 3, 1, 1).clamp_min(SAME)
-        alpha = torch.where(inside, 1.0, (alpha > 0.5) * (contrast > 0.6 * SAME) * (contrast / nearby))
+        nearby = F.max_pool2d(contrast, 3, 1, 1).clamp_min(faintest)
+        alpha = torch.where(inside, 1.0, (alpha > 0.5) * (contrast > 0.6 * faintest) * (contrast / nearby))
         image = torch.cat([(background + (image - background) / alpha.clamp_min(0.05)).clamp(0, 1), alpha])
-    _install(problem, "main", quantised(image, 255))
+    _install(problem, problem.main, quantised(image, 255))
 
 
-def recover_mask(problem: Problem, footage: Footage) -> None:
+def recover_mask(problem: Problem, cut: Cut, footage: Footage) -> None:
     """A field whose contours are the frames' holes, and the curve that goes with it.
 
     Between two frames' contours the field runs in proportion to the distance from each, so that it has no steps.
     """
     progress = footage.progress()
-    frames, step = problem.frames, problem.step
+    frames = problem.frames
     whole = to_float(frames[footage.whole])
     gone = to_float(frames[footage.deepest]) if footage.colour is None else footage.colour[:, None, None]
     size = whole.shape[1:]
@@ -58,76 +63,63 @@ def recover_mask(problem: Problem, footage: Footage) -> None:
     shown = (contrast > SAME) & (contrast > 0.5 * F.max_pool2d(contrast[None], 3, 1, 1)[0])
     if not shown.any():
         return
-    if ((progress > 0.02) & (progress < progress.max() - 0.02)).sum() < 2:
-        problem.objection = "Fewer than two frames show the effect under way, and a mask can be made to fit any such."
-    near = (0.5 * distance(whole, gone)).clamp_max(2 * SAME)
-    _, first_of_each = np.unique((progress * 3 * _MOST_LEVELS).round().numpy(), return_index=True)
+    if ((progress > 0.02) & (progress < progress.max() - 0.02)).sum() < 1:
+        problem.objection = "No frame shows the effect under way: one picture is cut to another."
+    _, first_of_each = np.unique((_level(progress) * 5 * _MOST_LEVELS).round().numpy(), return_index=True)
     picked = problem.spread(_MOST_LEVELS, first_of_each.tolist())
-    holes = torch.stack([distance(to_float(frames[position]), gone) < near for position in picked])
+    votes = torch.stack([_stays(to_float(frames[position]), whole, gone) for position in picked]) * shown
+    if measure(problem, quick=True).flickers:  # otherwise a speck of one pixel is real
+        spread = _smoothing((votes > 0).numpy(), shown.numpy())
+        votes = torch.from_numpy(
+            ndimage.gaussian_filter((votes * contrast.clamp_max(0.5)).numpy(), (0, spread, spread))
+        )
+    holes = votes <= 0
     # Counting the frames in which a pixel remains nests the holes, whatever noise does to single frames.
     nearest = ndimage.distance_transform_edt(~shown.numpy(), return_distances=False, return_indices=True)
     remains = (~holes).sum(0).numpy()[tuple(nearest)]
-    if measure(problem, quick=True).flickers:  # otherwise a speck of one pixel is real
-        remains = ndimage.median_filter(remains, 3)
     shares = np.sort(holes[:, shown].float().mean(1).numpy())
     levels = _level(torch.from_numpy(shares)).numpy() + 1e-4 * np.arange(len(shares))
     mask = torch.from_numpy(ndimage.gaussian_filter(_between_contours(remains, levels, shown.numpy()), 0.7)).float()
 
-    channels = mask[None] if "channel" in problem.params else torch.stack([mask, mask / 2, mask / 4])
-    _install(problem, "noise", channels.clamp(0, 1))
-    crop = torch.tensor(problem.clip.size[::-1]) / step
-    texels = torch.tensor(size[::-1])
-    corner = (0.5 - 0.5 / step) / texels
-    shift = torch.stack([corner[0], 1 - corner[1] - crop[1] / texels[1]])
-    problem.values["noise_tiling"], problem.values["noise_offset"] = on_quad(
-        crop / texels, shift, problem.values["rect"]
-    )
+    _install_mask(problem, cut, mask.clamp(0, 1))
 
 
-def refine_textures(view: View, names: list[str]) -> None:
-    """Gradient descent on the recovered mask, with a penalty on its bending."""
-    problem = view.problem
-    _rescan_mask(view)
-    effect = problem.effect.free("noise")
-
-    def bending() -> Tensor:
-        mask = effect.noise
-        parts = (mask.diff(2, 1), mask.diff(2, 2), 1.4 * mask.diff(1, 1).diff(1, 2))
-        return torch.stack([part.square().sum() for part in parts]).sum()
-
-    # A mask that starts rough has a rough noise behind it, and a clip that fits badly cannot be trusted with detail.
-    weight = _SMOOTHNESS * float(view.error() / bending().clamp_min(1e-9))
-
-    # Relaxed frames would reward a mask that is steep at each frame's contour and flat between: one that steps.
-    descend(
-        view,
-        names,
-        {effect.noise: 0.003},
-        penalty=lambda: weight * bending(),
-        steps=120,
-        softness=(0.01, 0.005),
-        straight_through=True,
-    )
-    effect.fix(noise=quantised(effect.noise, 65535 if len(effect.noise) == 1 else 255))
+def _stays(frame: Tensor, whole: Tensor, gone: Tensor) -> Tensor:
+    """From -1 where a pixel has plainly gone, to 1. One that fades has gone half-way, and one in an edge has not."""
+    seen, full = frame - gone, whole - gone
+    opacity = (seen * full).sum(0) / full.square().sum(0).clamp_min(1e-6)
+    fades = distance(seen, opacity.clamp(0, 1) * full) < 0.6 * SAME
+    near = 0.5 * distance(whole, gone).clamp_min(1e-3)
+    return (distance(frame, gone) / torch.where(fades, near, near.clamp_max(2 * SAME)) - 1).clamp(-1, 1)
 
 
-def _rescan_mask(view: View) -> None:
-    """Try every height for each pixel, since a ramp with dark and bright bands traps a descent in the wrong one."""
-    effect = view.problem.effect
-    mask, shifts = effect.noise, torch.linspace(-0.24, 0.24, 25)
-    errors = []
-    for shift in shifts.tolist():
-        effect.set(noise=mask + shift)
-        errors.append(view.residual().square().sum((0, 1)).cpu())
-    costs = torch.from_numpy(ndimage.gaussian_filter(torch.stack(errors).numpy(), (0, 0.8, 0.8)))
-    best = shifts[(costs * (1 + 4 * shifts.abs()[:, None, None]) + 0.02 * shifts.abs()[:, None, None]).argmin(0)]
-    best = torch.from_numpy(ndimage.gaussian_filter(ndimage.median_filter(best.numpy(), 3), 0.7))
-    effect.set(noise=(mask + resized(best[None], mask.shape[1:]).to(mask.device)).clamp(0, 1))
+def _smoothing(stays: np.ndarray, shown: np.ndarray) -> float:
+    """In pixels: a small share of the mask's features, which are as large as the frame in a wipe."""
+    inside = ndimage.binary_erosion(shown, iterations=2)
+    solid = ndimage.uniform_filter(stays.astype(np.float32), (1, 3, 3)) > 0.5
+    outlines = (solid != ndimage.minimum_filter(solid, (1, 3, 3))) & inside
+    return float(np.clip(_DETAIL * (inside & ~solid.all(0)).sum() / max(outlines.sum((1, 2)).max(), 1), 0.5, 5))
 
 
-def quantised(image: Tensor, levels: int) -> Tensor:
-    """As a file will store it, so that what is scored is what is saved."""
-    return (image.detach().clamp(0, 1) * levels).round() / levels
+def _install_mask(problem: Problem, cut: Cut, lasting: Tensor) -> None:
+    """`lasting` has a texel for each pixel of the lattice."""
+    assert cut.mask
+    reads, (tiling, offset), rect = response(problem, cut), problem.placing(cut.mask), problem.values[problem.rect]
+    mask, read = lasting if reads.lasting.sum() > 0 else 1 - lasting, reads.lasting.abs() > 0.005
+    if read[3] or (reads.shows & ~read)[:3].any():  # a channel that only tints starts as an ember's would
+        shares = torch.where(read, 1, torch.tensor([1, 0.5, 0.25, 1]))[: 4 if read[3] else 3]
+        mask = mask * shares[:, None, None]
+    texels = torch.tensor(lasting.shape[::-1])
+    scale, corner = torch.tensor(problem.clip.size[::-1]) / problem.step / texels, (0.5 - 0.5 / problem.step) / texels
+    scale, shift = on_quad(scale, torch.stack([corner[0], 1 - corner[1] - scale[1]]), rect)
+    mask = mask.view(-1, *lasting.shape)
+    if tiling in problem.anatomy.read:
+        problem.values[tiling], problem.values[offset] = scale, shift
+    else:  # the effect reads it across the quad
+        theta = torch.tensor([[scale[0], 0, 2 * shift[0] + scale[0] - 1], [0, scale[1], 1 - 2 * shift[1] - scale[1]]])
+        grid = F.affine_grid(theta[None], [1, *mask.shape], align_corners=False)
+        mask = F.grid_sample(mask[None], grid, padding_mode="border", align_corners=False)[0]
+    _install(problem, cut.mask, mask)
 
 
 def _install(problem: Problem, name: str, texture: Tensor) -> None:

@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from difffx.compiler.shader import shader_if_any
-from difffx.fitting.problem import View
-from difffx.fitting.solvers.evolve import Candidates
+from difffx.fitting.unknowns import Values
+from difffx.fitting.view import View
 from difffx.render.draw import draw, moved_vertices
 from difffx.render.shading import SCREEN
 from difffx.scene.options import Options
@@ -32,14 +32,14 @@ def foreground(view: View) -> Tensor:
     return contrast > 0.3 * contrast.flatten()[::7].quantile(0.999).clamp(0.1, 0.6)
 
 
-def reprojection_cost(view: View) -> Callable[[Candidates], Tensor]:
+def reprojection_cost(view: View) -> Callable[[Values], Tensor]:
     """The mean distance from the projected points to the foreground, for a batch of candidates."""
     distances, scene, options = _signed_distances(view), view.scene(), view.options()
     corners, shares, alive = _surviving_points(view, scene)
     height, width = view.size
     first_pixel = torch.arange(len(distances), device=view.problem.device)[:, None] * distances[0].numel()
 
-    def cost(candidates: Candidates) -> Tensor:
+    def cost(candidates: Values) -> Tensor:
         tried = view.scene({name: value[:, None] for name, value in candidates.items()})
         # Vertices move, not points: between its vertices a mesh stays straight however the function bends.
         moved = moved_vertices(tried, options, SCREEN.name, corners)

@@ -7,10 +7,13 @@ import torch
 from torch import Tensor
 
 from difffx.fitting.guesses.reprojection import foreground, reprojection_cost
-from difffx.fitting.problem import START, Problem, View
-from difffx.fitting.solvers.evolve import Candidates, Cost, evolve
-from difffx.fitting.solvers.least_squares import Stage, prefer, refine, robust_loss
-from difffx.fitting.solvers.scan import scan
+from difffx.fitting.problem import Problem
+from difffx.fitting.solvers.evolve import Cost, evolve
+from difffx.fitting.solvers.least_squares import Stage, refine, robust_loss
+from difffx.fitting.unknowns import START, Unknowns, Values
+from difffx.fitting.view import View
+
+_CLOSE = 1.2  # times the best cost, within which another optimum may be a rival
 
 
 def busy_frames(problem: Problem) -> list[int]:
@@ -20,7 +23,7 @@ def busy_frames(problem: Problem) -> list[int]:
 
 
 def _image_cost(view: View, cell: int, softness: float = 0.0) -> Cost:
-    def cost(candidates: Candidates) -> Tensor:
+    def cost(candidates: Values) -> Tensor:
         changes = {name: value[:, None] for name, value in candidates.items()}
         return robust_loss(view.residual(changes, softness, cell))
 
@@ -39,7 +42,7 @@ def _outline_cost(problem: Problem) -> Cost:
 
     target = spread(foreground(view).float())
 
-    def cost(candidates: Candidates) -> Tensor:
+    def cost(candidates: Values) -> Tensor:
         drawn = view.coverage({name: value[:, None] for name, value in candidates.items()})[..., 0, :, :]
         return (spread(drawn) - target).abs().mean((1, 2))
 
@@ -74,7 +77,7 @@ def search_placement(problem: Problem, names: list[str], effort: int) -> None:
     """The camera and the pose are searched near their given values: their whole range is mostly empty frames."""
     box, cost = _near(problem, names, 0.025 * math.sqrt(effort)), _outline_cost(problem)
     found, costs = evolve(
-        cost, box, problem.values, problem.generator, samples=128, survivors=2, generations=16, batch=64
+        cost, Unknowns(box), problem.values, problem.generator, samples=128, survivors=2, generations=16, batch=64
     )
     problem.values |= {name: value[0] for name, value in found.items()}
     problem.record("search for the placement", float(costs[0]))
@@ -92,61 +95,43 @@ def search_vertices(problem: Problem, names: list[str], roughly_known: list[str]
     size = effort * min(max(widened, 1), 16) * (2 if len(box) > 3 else 1)
     found, costs = evolve(
         reprojection_cost(view),
-        box,
+        Unknowns(box, {name: problem.params[name] for name in names}),
         problem.values,
         problem.generator,
         samples=int(3072 * size),
         survivors=int(32 * size),
         generations=10 if len(box) <= 3 else 16,
         batch=512,
-        params={name: problem.params[name] for name in names},
     )
     problem.record("search by reprojection", float(costs[0]))
     finalists = {name: value[: 6 * effort] for name, value in found.items()}
-    best = _image_cost(problem.view(positions, 2**16), 2)(finalists).argmin().cpu()
-    problem.values |= {name: value[best] for name, value in finalists.items()}
+    costs, order = _image_cost(problem.view(positions, 2**16), 2)(finalists).cpu().sort(stable=True)
+    problem.values |= {name: value[order[0]] for name, value in finalists.items()}
+    problem.rivals += [
+        {name: finalists[name][index] for name in names} for index in order[costs < _CLOSE * costs[0]][1:]
+    ]
 
 
-def _search_colours(problem: Problem, names: list[str], starts: int) -> None:
-    """A band of the wrong colour fits worse than none, so a scan puts it elsewhere, and no solver brings it back."""
-    tried = []
-    for start in range(starts):
-        attempt = problem.branch()
-        for name, (low, high) in _whole_range(problem, names).items() if start else ():
-            attempt.values[name] = low + (high - low) * torch.rand(low.shape, generator=problem.generator)
-        scan(attempt, halvings=3)
-        tried.append((refine(attempt.view(attempt.spread(8), 2**15), names, Stage(0.0, 1, 2)), attempt.values))
-    given, view = dict(problem.values), problem.view(problem.spread(8), 2**15)
-    problem.values |= min(tried, key=lambda pair: pair[0])[1]
-    for name in names:  # a component that does not show, such as an unused alpha, goes back to what it was
-        for is_it in torch.eye(len(given[name]), dtype=torch.bool):
-            prefer(view, {name: torch.where(is_it, given[name], problem.values[name])}, 1, 0.0)
+def search_through_time(problem: Problem, names: list[str]) -> None:
+    """For a motion too slight to move points off the foreground. It is found early on, while it is still simple, and
+    refined on ever later frames.
+    """
 
+    def until(share: float) -> View:
+        return problem.view(problem.spread(3, problem.active[: max(round(share * len(problem.active)), 1)][-6:]), 2**17)
 
-def search_fragments(problem: Problem, names: list[str], effort: int) -> None:
-    """Vectors are not searched but solved for: they are colours as a rule, in which the frames are linear."""
-    scalars = [name for name in names if name not in problem.animated and not problem.params[name].shape]
-    scan(problem, halvings=3)
-    if effort > 1 and problem.animated and (vectors := [name for name in names if problem.params[name].shape]):
-        _search_colours(problem, vectors, starts=2 * effort)
-    if not scalars:
-        return
-    # Frames at uneven intervals, since at even ones a periodic motion has aliases.
-    positions = torch.randperm(len(problem.times), generator=problem.generator)[:8].sort().values.tolist()
-    view = problem.view(positions, 2**13)
-    refine(view, [name for name in names if problem.params[name].shape], Stage(0.01, 4, 3))
-    size = effort * (16 if problem.effect.mesh is None else 2)
-    found, costs = evolve(
-        _image_cost(view, 1, 0.01),
-        _whole_range(problem, scalars),
+    unknowns = Unknowns(_whole_range(problem, names), problem.params)
+    found, _ = evolve(
+        _image_cost(until(0.1), 2),
+        unknowns,
         problem.values,
         problem.generator,
-        samples=64 * size,
-        survivors=max(size // 2, 2),
-        generations=10,
-        batch=128,
-        params=problem.params,
+        samples=48,
+        survivors=2,
+        generations=4,
+        batch=12,
+        near_start=True,
     )
     problem.values |= {name: value[0] for name, value in found.items()}
-    problem.record("search by rendering", float(costs[0]))
-    scan(problem, halvings=3)
+    for share in (0.1, 0.2, 0.35, 0.6, 1):
+        refine(until(share), names, Stage(0.0, 2, 5, enough=0.03))

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from difffx.fitting.problem import Problem, View
+from difffx.fitting.problem import Problem
+from difffx.fitting.view import View
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 MakeOptimizer = Callable[[list[dict[str, Any]]], torch.optim.Optimizer]

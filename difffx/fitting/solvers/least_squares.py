@@ -6,11 +6,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from difffx.fitting.problem import Values, View
 from difffx.fitting.solvers.secants import Linearisation, as_values, as_vector, groups, linearise
+from difffx.fitting.unknowns import Values
+from difffx.fitting.view import View
 
 # A residual this large, such as a cursor's, counts half as much as it would in plain least squares.
 OUTLIER = 0.3
+_UNBOUNDED = ("position", "camera_position")  # a mesh may be of any size
+# What a codec or a driver leaves is shared by many pixels, so a remainder counts as only this many measurements.
+# With it, nine in ten true values of lossy and noisy clips are within the stated distance.
+_INDEPENDENT, _SIGMAS = 300, 2
 _NEGLIGIBLE = 1e-6  # about what rounding to 8 bits adds to the loss
 
 
@@ -29,6 +34,11 @@ def robust_loss(residual: Tensor) -> Tensor:
     return torch.log1p(squares / OUTLIER**2).mean((-3, -2, -1)) * (OUTLIER**2 / residual.shape[-3])
 
 
+def root_weights(residual: Tensor) -> Tensor:
+    """Those under which least squares takes the step that Cauchy's loss would."""
+    return (1 + residual.square().sum(-3, keepdim=True) / OUTLIER**2).rsqrt()
+
+
 def refine(view: View, names: Sequence[str], stage: Stage) -> float:
     """Improve the named values in place, leave their uncertainty with the problem, and return the loss."""
     problem, values, grouped = view.problem, view.values(), groups(view, names)
@@ -42,8 +52,7 @@ def refine(view: View, names: Sequence[str], stage: Stage) -> float:
     problem.stopped = f"it reached the limit of {stage.iterations} iterations"
     low, high = _bounds(view, values, names)
     for _ in range(stage.iterations):
-        root_weight = (1 + residual.square().sum(-3, keepdim=True) / OUTLIER**2).rsqrt()
-        linear = linearise(view, grouped, values, residual, root_weight, stage.softness, stage.cell)
+        linear = linearise(view, grouped, values, residual, root_weights(residual), stage.softness, stage.cell)
         here, before = as_vector(values, names), loss
         for _ in range(3):
             change = _damped_step(linear, damping, here <= low, here >= high)
@@ -62,7 +71,7 @@ def refine(view: View, names: Sequence[str], stage: Stage) -> float:
             problem.stopped = "converged: another step would not lower the error"
             break
     view.commit({name: values[name] for name in names})
-    problem.uncertainty |= as_values(_standard_errors(linear, residual), values, names)
+    problem.uncertainty |= as_values(_error_bars(linear, residual), values, names)
     return loss
 
 
@@ -72,7 +81,8 @@ def _bounds(view: View, values: Values, names: Sequence[str]) -> tuple[Tensor, T
     for name in names:
         param = view.problem.params[name]
         lowest, highest = param.bounds()
-        slack = torch.inf if param.periodic else 0
+        is_unbounded = name in view.problem.effect.stage_names(*_UNBOUNDED) and name not in view.problem.bounded
+        slack = torch.inf if param.periodic or is_unbounded else 0
         low[name], high[name] = values[name].minimum(lowest - slack), values[name].maximum(highest + slack)
     return as_vector(low, names), as_vector(high, names)
 
@@ -89,12 +99,13 @@ def _damped_step(linear: Linearisation, damping: float, at_low: Tensor, at_high:
     return change - inverse[:, :-1][:, held] @ torch.linalg.solve(inverse[:, :-1][held][:, held], change[held])
 
 
-def _standard_errors(linear: Linearisation, residual: Tensor) -> Tensor:
-    """The larger of the textbook estimate and the one from how much the frames disagree with each other."""
+def _error_bars(linear: Linearisation, residual: Tensor) -> Tensor:
+    """How far off each value may be: by what the remainder could hide, or by how much the frames disagree."""
     ridge = 1e-9 * linear.normal.diagonal().max() + 1e-18
     response = torch.linalg.solve(linear.normal + ridge * torch.eye(len(linear.normal)), linear.steps)
-    textbook = (linear.steps * response).sum(0) * max(float(residual.square().mean()), _NEGLIGIBLE)
-    return textbook.maximum((linear.gradients @ response).square().sum(0)).sqrt()
+    remainder = max(float(residual.square().mean()), _NEGLIGIBLE) * max(residual.numel() / _INDEPENDENT, _SIGMAS**2)
+    hidden, disagreement = (linear.steps * response).sum(0) * remainder, (linear.gradients @ response).square().sum(0)
+    return hidden.maximum(_SIGMAS**2 * disagreement).sqrt()
 
 
 def prefer(view: View, simpler: Values, cell: int, allowance: float) -> bool:

@@ -1,13 +1,16 @@
 """The best value of an animated parameter in each frame, over its whole range, and how well the frame pins it."""
 
+import functools
 from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
 
 from difffx.fitting.outcome import Estimates
-from difffx.fitting.problem import Problem, View
+from difffx.fitting.problem import Problem
 from difffx.fitting.smoothing import blurred
+from difffx.fitting.verdict import measure
+from difffx.fitting.view import View
 
 _FRAME_PIXELS = 2**18
 _GRID = 33  # values across the range: an edge thinner than their spacing needs a present value near it
@@ -16,13 +19,64 @@ _GRID = 33  # values across the range: an edge thinner than their spacing needs 
 _EQUAL_SHARE, _EQUAL_SHARE_IF_LOSSY = 0.01, 0.06
 _ROUNDING = 0.25 * (0.5 / 255) ** 2
 _DETERMINED_SHARE = 0.01
+import os
+
+_UNEXPLAINED = float(os.environ.get("K", 0.5))
+_LEAST_RANGE = 5e-4  # of the whole, either way: a driver filters textures in 8 bits
+_NUDGE = 0.005  # of a range
 _FAINTEST = 0.5  # the share of a speck's contrast that compression may leave
 
 
 def scan(problem: Problem, halvings: int = 6) -> None:
     """Set every animated value in every frame to its global optimum, with all else held. Long clips are thinned."""
-    for name in problem.animated:
+    for name in problem.scanned:
+        if problem.has_rough_mask:
+            _nudge(problem, name)
+            continue
         _estimate(problem, name, problem.chunks(min(_FRAME_PIXELS, 2**22 / len(problem.times))), halvings, lossy=False)
+
+
+def scan_view(view: View, halvings: int) -> None:
+    """`scan` for just these frames."""
+    for name in view.problem.scanned:
+        view.commit({name: _scan(view, name, halvings, lossy=False)[0]})
+
+
+def widened(problem: Problem, name: str, close: Estimates) -> Estimates:
+    """To the ranges that hold the true values: those that fit as well, given all that the fit leaves unexplained."""
+    param, measures = problem.params[name], measure(problem, among=problem.spread(8, problem.active))
+    best, low, high = (torch.tensor(column) for column in close[:3])
+    if measures.is_lossy:
+        bounds, spacing, slack = (param.low, param.high), param.span / (_GRID - 1), _UNEXPLAINED * measures.blurred
+        found = []
+        for view in problem.chunks(min(_FRAME_PIXELS, 2**23 / len(problem.times))):
+            tried = torch.cat(
+                [torch.linspace(*bounds, _GRID)[:, None].expand(-1, len(view.positions)), best[None, view.positions]]
+            )
+            found.append(
+                _bisect(functools.partial(_errors, view, name), tried, spacing, 4, bounds, _EQUAL_SHARE, slack)
+            )
+        _, lowest, highest = torch.cat(found, 1)
+        low, high = low.minimum(lowest), high.maximum(highest)
+    low, high = (
+        (low - _LEAST_RANGE * param.span).clamp_min(param.low),
+        (high + _LEAST_RANGE * param.span).clamp_max(param.high),
+    )
+    determined = high - low < _DETERMINED_SHARE * (2 if measures.is_lossy else 1) * param.span
+    return Estimates(close.values, low.minimum(best).tolist(), high.maximum(best).tolist(), determined.tolist())
+
+
+def _errors(view: View, name: str, values: Tensor) -> Tensor:
+    return view.error({name: values}, per_frame=True)
+
+
+def _nudge(problem: Problem, name: str) -> None:
+    """A mask that was just read off the frames has each one's value built in, and fits far values only by chance."""
+    param = problem.params[name]
+    for view in problem.chunks(min(_FRAME_PIXELS, 2**22 / len(problem.times))):
+        tried = view.values()[name] + _NUDGE * param.span * torch.tensor([0, -0.25, 0.25, -0.5, 0.5, -1, 1])[:, None]
+        errors = torch.stack([view.error({name: row}, per_frame=True).cpu() for row in tried])
+        view.commit({name: tried.gather(0, errors.argmin(0, keepdim=True))[0]})
 
 
 def final_scan(problem: Problem, *, lossy: bool) -> dict[str, Estimates]:
@@ -35,7 +89,7 @@ def final_scan(problem: Problem, *, lossy: bool) -> dict[str, Estimates]:
         views, halvings = (min(_FRAME_PIXELS, 2**23 / len(problem.times)), 2**22), 5
     else:  # each view samples the textures again for every value tried, so where no frames are stored, few are best
         views, halvings = (_FRAME_PIXELS, 2**24), 8
-    return {name: _estimate(problem, name, problem.chunks(*views), halvings, lossy) for name in problem.animated}
+    return {name: _estimate(problem, name, problem.chunks(*views), halvings, lossy) for name in problem.scanned}
 
 
 def _estimate(problem: Problem, name: str, views: Iterable[View], halvings: int, lossy: bool) -> Estimates:
@@ -60,7 +114,7 @@ def _scan(view: View, name: str, halvings: int, lossy: bool) -> Tensor:
     grid = torch.linspace(*bounds, _GRID)[:, None].expand(-1, len(view.positions))
     around = torch.stack([present.roll(1), present, present.roll(-1), (present.roll(1) + present.roll(-1)) / 2])
     tried = torch.cat([grid, around[:, view.positions]])
-    sharp = _bisect(lambda row: view.error({name: row}, per_frame=True), tried, spacing, halvings, bounds, _EQUAL_SHARE)
+    sharp = _bisect(functools.partial(_errors, view, name), tried, spacing, halvings, bounds, _EQUAL_SHARE)
     if not lossy:
         return sharp
 
@@ -84,12 +138,13 @@ def _bisect(
     halvings: int,
     bounds: tuple[float, float],
     share: float,
+    slack: float = 0.0,
 ) -> Tensor:
     """From a grid of values for each frame, close in on the best one and on both ends of those that fit as well."""
     errors = torch.stack([error(row).cpu() for row in tried])
     while True:
         least, best = errors.min(0)
-        equal = errors <= least * (1 + share) + _ROUNDING
+        equal = errors <= least * (1 + share) + _ROUNDING + slack
         low, high = torch.where(equal, tried, torch.inf).amin(0), torch.where(equal, tried, -torch.inf).amax(0)
         best = tried.gather(0, best[None])[0]
         if halvings == 0:

@@ -4,13 +4,15 @@ Each step is sized to change the frames by a fraction of what is still wrong wit
 secant sees silhouettes and hard cuts move, and an edge-on triangle cannot blow it up.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from difffx.fitting.problem import Values, View
+from difffx.fitting.unknowns import Values
+from difffx.fitting.view import View
 
 _SHARE_OF_ERROR = 0.1
 _FIRST_STEP, _LONGEST_STEP = 0.004, 0.04  # of a parameter's range
@@ -37,8 +39,9 @@ def groups(view: View, names: Sequence[str]) -> list[tuple[str, ...]]:
     """Values whose steps are taken together. On a quad most go alone, so that they resample no texture."""
     problem = view.problem
     placing = problem.placing_textures
-    together = tuple(n for n in names if n not in problem.animated and (problem.effect.mesh or n in placing))
-    return ([together] if together else []) + [(name,) for name in names if name not in together]
+    shared = tuple(n for n in names if n not in problem.animated and (problem.effect.mesh or n in placing))
+    followed = tuple(n for n in names if n in problem.animated and n not in problem.scanned)
+    return [*filter(None, (shared, followed)), *((name,) for name in names if name not in shared + followed)]
 
 
 def linearise(
@@ -62,9 +65,10 @@ def linearise(
         columns.append(changes)
         # An animated value touches only its own frame, so one column holds the secants of all of them.
         animated = group[0] in view.problem.animated
-        blocks.append(steps * torch.eye(frames) if animated else steps)
+        parts = steps.split([math.prod(view.problem.params[name].shape) for name in group], 1)
+        blocks.append(torch.cat([torch.block_diag(*[part] * frames) for part in parts], 1) if animated else steps)
         own = count + torch.arange(len(blocks[-1]))
-        places.append(own[:, None] if animated else own.expand(frames, -1))
+        places.append(own.view(frames, -1) if animated else own.expand(frames, -1))
         count += len(own)
     jacobian = torch.cat([*columns, weighted[None]]).transpose(0, 1)
     products = (jacobian @ jacobian.mT).double().cpu()

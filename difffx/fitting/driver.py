@@ -1,0 +1,264 @@
+"""The fit of any effect: guesses that apply by what it does, then solvers, then second thoughts."""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+
+import torch
+
+from difffx.fitting.guesses.backdrop import guess_background, most_intact, refit_background
+from difffx.fitting.guesses.edge import edge_starts
+from difffx.fitting.guesses.reprojection import foreground
+from difffx.fitting.guesses.searches import busy_frames, search_placement, search_start, search_vertices
+from difffx.fitting.guesses.viewpoint import overlap, search_view
+from difffx.fitting.hypotheses import choose_filter, filter_note, reconsider
+from difffx.fitting.problem import Problem
+from difffx.fitting.simplify import on_whole_pixels, round_placement, showing, without_needless_widths
+from difffx.fitting.solvers.least_squares import Stage, prefer, refine
+from difffx.fitting.solvers.paths import follow, smooth_paths
+from difffx.fitting.solvers.scan import scan
+from difffx.fitting.solvers.search import explore
+from difffx.fitting.unknowns import BACKGROUND, START, Values
+from difffx.fitting.verdict import Measures, measure
+
+# Each attempt is a search this many times the size of the first. A fit that explains the clip ends them.
+_EFFORTS = (1, 4, 8)
+EXPLAINED_ENOUGH = 0.9
+_ELSEWHERE = 0.25  # an overlap with the clip that no search of the other values would mend
+_IN_PLACE = 0.85
+_MOTION_LEAVES = 0.3  # of the error, the most with which a view is taken to move
+_FIRST_POLISH = (Stage(0.01, 2, 8, enough=0.1), Stage(0.0, 2, 12, enough=0.05))
+_LAST_POLISH = Stage(0.0, 2, 10, enough=0.02)
+
+
+def solve(problem: Problem) -> None:
+    _lay_out(problem)
+    if missing := sorted(problem.anatomy.textures - problem.effect.given - {problem.main, *problem.recovered}):
+        problem.doubts += [f"The effect reads a {missing[0]} texture, and none was given."] * problem.is_traced
+    if problem.objection:
+        return
+    attempts = []
+    for effort, rect in itertools.product(_EFFORTS, _viewports(problem)):
+        attempt = problem.branch()
+        attempt.values |= rect
+        attempts.append((_attempt(attempt, effort), attempt))
+        measures, best = max(attempts, key=lambda pair: pair[0].explained)
+        if _is_settled(best, measures, effort):
+            break
+    problem.adopt(best)
+    settle(problem)
+
+
+def settle(problem: Problem) -> None:
+    """From values that are about right."""
+    if problem.recovered or not measure(problem, among=problem.spread(8, problem.active)).at_noise_floor:
+        _improve(problem)
+    _finish(problem)
+
+
+def _lay_out(problem: Problem) -> None:
+    if problem.cut and problem.effect.mesh is None and not problem.followed:
+        # Only this needs SciPy, whose import takes half as long as a whole fit of a Web.
+        from difffx.fitting.guesses.layout import lay_out
+
+        lay_out(problem, problem.cut)
+    else:
+        guess_background(problem)
+        problem.active = busy_frames(problem)
+
+
+def _viewports(problem: Problem) -> list[Values]:
+    """A crop may cut the game's view out of a desktop, or cut a part out of the game's view."""
+    (x, y, width, height), (source_height, source_width) = problem.clip.crop, problem.clip.source_size
+    uncropped = torch.tensor([-x / width, -y / height, source_width / width, source_height / height])
+    is_open = problem.clip.size != problem.clip.source_size and not problem.is_laid_out
+    return [{}, *([{problem.rect: uncropped}] if is_open and problem.may_find(problem.rect) else [])]
+
+
+def _is_settled(problem: Problem, measures: Measures, effort: int) -> bool:
+    """Whether a larger search has nothing to add."""
+    if problem.is_out_of_time or measures.is_still or (problem.is_laid_out and not _sought(problem)):
+        return True
+    if problem.is_laid_out and (problem.recovered or problem.doubts):
+        return True
+    if _sought(problem) and not problem.is_laid_out and effort == 1:
+        return measures.at_noise_floor  # one ring out of five may be little of the pattern
+    return measures.explained > (EXPLAINED_ENOUGH if effort == 1 else measures.needed)
+
+
+def _sought(problem: Problem) -> list[str]:
+    """The free values of the fragment function that all frames share."""
+    names = [name for name in problem.free if name != START and problem.effect.sources[name].group != "stage"]
+    return [
+        name for name in names if name in problem.anatomy.read - problem.anatomy.moving and name not in problem.animated
+    ]
+
+
+def _attempt(problem: Problem, effort: int) -> Measures:
+    shared = [name for name in problem.free if name != START and name not in problem.animated]
+    moving = [
+        name
+        for name in sorted(shared)
+        if name in problem.anatomy.moving and problem.effect.sources[name].group != "stage"
+    ]
+    placing = [name for name in shared if problem.effect.sources[name].group == "stage" and not problem.is_laid_out]
+    if problem.effect.mesh and "mipmaps" not in problem.effect.given_options and effort == _EFFORTS[1]:
+        problem.set_options(mipmaps=True)  # they erase thin threads, which can mislead the searches
+    # A clip that starts when it says it does is the usual case, and the cheaper one.
+    start = [START] if _finds_start(problem) and (search_start(problem) or effort > 1) else []
+    if problem.effect.mesh and problem.viewing and (problem.followed or _has_lost_the_view(problem, effort)):
+        placing = _find_view(problem, placing)
+    elif placing:
+        search_placement(problem, placing + start, effort)
+    if moving:
+        search_vertices(problem, moving, placing + start, effort)
+    if problem.followed:
+        follow(problem, _clearest(problem))
+    if problem.is_laid_out and problem.widths:
+        _settle_bare_cut(problem)
+    else:
+        scan(problem, halvings=6 if problem.is_laid_out else 3)
+    if problem.cut and problem.is_laid_out and problem.main in problem.recovered:
+        from difffx.fitting.guesses.clutter import set_clutter_aside
+
+        refit_background(problem)
+        set_clutter_aside(problem, problem.cut, only_beside=True)
+    if sought := _sought(problem):
+        has_edge = problem.is_laid_out and problem.cut and problem.widths and effort == 1
+        starts = functools.partial(edge_starts, cut=problem.cut) if has_edge and problem.cut else None
+        patience = 0 if problem.is_laid_out and effort == 1 else min(effort, 2) + 1
+        explore(problem, sought + problem.scanned, patience=patience, afresh=effort > 1, starts=starts)
+        scan(problem, halvings=6 if problem.is_laid_out else 3)
+    if problem.is_laid_out:
+        refit_background(problem)
+        if not sought and (measures := measure(problem, quick=True)).at_noise_floor:
+            return measures
+    _polish(problem, _open(problem) + start, _FIRST_POLISH[: 1 if problem.is_laid_out else 2], 2**17)
+    if problem.effect.mesh and not measure(problem, quick=True).at_noise_floor:
+        # What a recording adds to the plain shader must not pass for a search that failed.
+        refit_background(problem)
+        choose_filter(problem)
+        if measure(problem, quick=True).explained > 0:
+            _polish(problem, _open(problem) + [START] * _finds_start(problem), [_LAST_POLISH], 2**18)
+    return measure(problem, quick=True)
+
+
+def _has_lost_the_view(problem: Problem, effort: int) -> bool:
+    """Where vertices move, a failed search is more often theirs, and a wrong outline says less."""
+    if problem.anatomy.moves_with_time:
+        return effort == _EFFORTS[-1] or overlap(problem, _clearest(problem)) < _ELSEWHERE
+    return effort > 1 or overlap(problem, _clearest(problem)) < _IN_PLACE
+
+
+def _find_view(problem: Problem, placing: list[str]) -> list[str]:
+    """From one frame. If the others do not agree with it, the view moves. Returns what all frames share of it."""
+    names, clearest = problem.viewing, _clearest(problem)
+    lens = [name for name in problem.effect.stage_names("fov") if name in problem.free and name not in problem.animated]
+    search_view(problem, names + lens, clearest)
+    problem.found |= {*names}
+    found = {name: problem.values[name] for name in names}
+    if not problem.followed:
+        scan(problem, halvings=3)
+        refine(problem.telling_frames(2**17), names + problem.scanned, Stage(0.0, 4, 6))
+    if not problem.followed and (still := measure(problem, quick=True)).explained < EXPLAINED_ENOUGH:
+        going = problem.branch()
+        going.values |= found
+        going.set_free(*names)
+        follow(going, clearest)
+        if measure(going, quick=True).blurred < _MOTION_LEAVES * still.blurred:
+            problem.adopt(going)
+            problem.notes.append("the view is followed as it moves")
+    return [name for name in dict.fromkeys(placing + names) if name not in problem.animated]
+
+
+def _clearest(problem: Problem) -> int:
+    """The frame that is most intact, or where vertices move with time, the first that shows enough."""
+    if problem.anatomy.moves_with_time:
+        return problem.active[0]
+    return most_intact(foreground(problem.view(range(len(problem.times)), 2**19)).float().sum((1, 2)))
+
+
+def _settle_bare_cut(problem: Problem) -> None:
+    """The cut and the placement are found without an edge, and the edge is then laid around the cut."""
+    widths = {name: problem.values[name] for name in problem.widths}
+    problem.values |= {name: 0 * width for name, width in widths.items()}
+    scan(problem)
+    names = [name for name in _open(problem) if name not in _sought(problem)]
+    _polish(problem, names, [Stage(0.01, 3, 3, enough=0.05)], 2**18)
+    problem.values |= widths
+    problem.has_rough_mask = bool(problem.cut and problem.cut.mask in problem.recovered)
+
+
+def _improve(problem: Problem) -> None:
+    """What is left may be what a recording adds to the plain shader, or a setting that nobody mentioned."""
+    refit_background(problem)
+    if problem.is_laid_out:
+        from difffx.fitting.guesses.clutter import set_clutter_aside
+        from difffx.fitting.solvers.masks import refine_mask
+
+        assert problem.cut
+        if problem.cut.mask in problem.recovered:
+            refine_mask(problem.few_frames(problem.active, 3 * 2**20), str(problem.cut.mask), _open(problem))
+            problem.has_rough_mask = False
+            scan(problem)
+        set_clutter_aside(problem, problem.cut)
+    start = [START] * _finds_start(problem)
+    if measure(problem, quick=True).explained > 0:
+        _polish(problem, _open(problem) + start, [Stage(0.0, 2, 3)], 2**19)
+    reconsider(problem, lambda state: _open(state) + start)
+
+
+def _finish(problem: Problem) -> None:
+    if problem.is_laid_out:
+        without_needless_widths(problem)
+    start = [START] * (_finds_start(problem) and bool(problem.values[START]))
+    names = showing(problem, [name for name in _open(problem) if name not in problem.widths or problem.values[name]])
+    found_rect = problem.is_laid_out and problem.rect in names and problem.rect not in problem.free + problem.animated
+    if found_rect and on_whole_pixels(problem):
+        names.remove(problem.rect)
+    _polish(problem, names + start, [_LAST_POLISH], 2**19, then_scan=False)
+    round_placement(problem, names)
+    if problem.followed:
+        follow(problem, problem.active[0])
+        problem.paths = smooth_paths(problem)
+    problem.notes += filter_note(problem)
+    if start:
+        _prefer_stated_start(problem)
+
+
+def _open(problem: Problem) -> list[str]:
+    """What the solvers move: the free values, and those that the fit chose by itself."""
+    names = [name for name in problem.free if name != START]
+    found = [name for name, param in problem.effect.declared.items() if name in problem.values and name not in names]
+    found = [name for name in found if name in problem.found and problem.may_find(name)]
+    if problem.is_laid_out and not problem.has_alpha and problem.picture is None and problem.may_find(BACKGROUND):
+        found.append(BACKGROUND)
+    return [
+        name
+        for name in names + found
+        if not problem.params[name].choice and name in problem.anatomy.read | {BACKGROUND}
+    ]
+
+
+def _finds_start(problem: Problem) -> bool:
+    return START in problem.free or (problem.anatomy.moves_with_time and problem.may_find(START))
+
+
+def _polish(
+    problem: Problem, names: Sequence[str], stages: Sequence[Stage], pixels: int, then_scan: bool = True
+) -> None:
+    if set(names) - set(problem.scanned):
+        view = problem.telling_frames(pixels)
+        for stage in stages:
+            refine(view, names, stage)
+        if then_scan:
+            scan(problem)
+
+
+def _prefer_stated_start(problem: Problem) -> None:
+    """Where it costs next to nothing, or leaves no more than rounding: a stray pixel is no evidence of a late start."""
+    stated = problem.branch()
+    stated.values[START] = torch.zeros(())
+    allowance = 0.01 if measure(stated, quick=True).is_lossy else math.inf
+    prefer(problem.telling_frames(2**19), {START: stated.values[START]}, 2, allowance)

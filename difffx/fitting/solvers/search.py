@@ -1,0 +1,208 @@
+"""The search among many unknowns of a fragment function.
+
+Many starts descend together. The best then hops: the few parameters that place one feature, a ring or a stripe, are
+searched over their whole ranges while the rest are held, and the best few descend again.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from difffx.fitting.problem import Problem
+from difffx.fitting.sample import Sample, sample_of
+from difffx.fitting.solvers.evolve import distinct, evolve, scattered
+from difffx.fitting.solvers.newton import HARD, Newton, annealed
+from difffx.fitting.unknowns import Unknowns, Values
+from difffx.fitting.view import View
+
+_FRAMES = 4
+_SCREENING_POINTS, _DESCENT_POINTS, _JUDGING_POINTS = 640, 3072, 16384  # in all frames together
+_STARTS, _FINALISTS = 48, 6
+_SOFTEST, _LAST_SOFTNESS = 0.15, 0.003
+_LARGEST_FEATURE = 7  # unknowns: more cannot be hit upon together
+_SCREENED_PIXELS, _PIXELS_AT_ONCE = 2**22, 2**18
+_LEVELS = 7  # of an animated value, tried in each frame for each candidate
+_GAIN = 0.97  # a hop that leaves more of the cost than this has found nothing new
+_EXPLAINED = 1e-5  # a cost that rounding to 8 bits nearly reaches
+
+
+def explore(
+    problem: Problem,
+    names: Sequence[str],
+    *,
+    patience: int,
+    afresh: bool = False,
+    starts: Callable[[View], Values] | None = None,
+) -> float:
+    """Improve the named values, until `patience` rounds of all the features find nothing. Returns what is left."""
+    if afresh:
+        for name in set(names) - set(problem.animated):
+            problem.values[name] = torch.lerp(
+                *problem.params[name].bounds(), torch.rand(problem.params[name].shape, generator=problem.generator)
+            )
+    search = _Search(problem, names)
+    search.start(starts(search.view) if starts else {})
+    stale = 0
+    for turn, feature in enumerate(itertools.cycle(search.features)):
+        enough = min(patience, 1) if search.cost < _EXPLAINED else patience
+        if stale >= enough * len(search.features) or problem.is_out_of_time:
+            break
+        before = search.cost
+        search.hop(feature if turn < len(search.features) else search.varied(feature))
+        stale = 0 if search.cost < _GAIN * before - 0.1 * _EXPLAINED else stale + 1
+    search.leave_rivals()
+    return search.cost
+
+
+class _Search:
+    def __init__(self, problem: Problem, names: Sequence[str]) -> None:
+        self.problem, self.generator = problem, problem.generator
+        # Frames at uneven intervals, since at even ones a periodic motion has aliases.
+        active, places = problem.active, (torch.arange(_FRAMES) + self._random(_FRAMES)) / _FRAMES
+        self.view = problem.view(sorted({active[int(place * len(active))] for place in places}), 2**18)
+        values = self.view.values()
+        self.box = {name: problem.bounds(name, values[name]) for name in names}
+        self.unknowns = Unknowns(self.box, problem.params)
+        self.shared = [name for name in names if name not in problem.animated]
+        self.colours = [name for name in self.shared if name in problem.anatomy.colours]
+        self.features = self._features()
+        self.judge = self._solver(_JUDGING_POINTS)
+        self.best = self.unknowns.encode(values)
+        self.cost = float(self.judge.costs(self.best[None]))
+        self.optima = [self.best[None]]
+
+    def start(self, guesses: Values) -> None:
+        """From these `(N, ...)` values, or from all over the ranges."""
+        if guesses:
+            self._descend(self._with(guesses), softest=_LAST_SOFTNESS * 3, points=4 * _DESCENT_POINTS)
+        else:
+            points = scattered(self.best, _STARTS, self.generator, near_start=True)
+            self._descend(torch.where(self.unknowns.marked(self.shared), points, self.best))
+
+    def hop(self, feature: list[str]) -> None:
+        present, frames = self.unknowns.decode(self.best), len(self.view.positions)
+        sample = sample_of(self.view, _SCREENING_POINTS // frames)
+        # Any colours will do, so long as they differ: those in hand may have faded a misplaced feature away.
+        painted = {name: self._random(*present[name].shape) for name in self.colours}
+        screen = _Screen(sample, painted, self._levels(present), 0.02 * float(self._random()) ** 2 + HARD)
+        unknowns = Unknowns({name: self.box[name] for name in feature}, self.problem.params)
+        pixels = sample.target[:, 0].numel() * (_LEVELS if screen.levels else 1)
+        found, _ = evolve(
+            screen.costs,
+            unknowns,
+            present,
+            self.generator,
+            samples=min(
+                max(_SCREENED_PIXELS // pixels // (1 if self.problem.effect.mesh is None else 8), 32),
+                8 ** (len(unknowns) + 1),
+            ),
+            survivors=12,
+            generations=8 if len(unknowns) > 1 else 2,
+            batch=max(_PIXELS_AT_ONCE // pixels, 1),
+            near_start=True,
+        )
+        found = {name: value[:_FINALISTS] for name, value in found.items()}
+        self._descend(self._with(found | screen.best_levels(found)))
+
+    def varied(self, feature: list[str]) -> list[str]:
+        """All of it, or a part: features share parameters, such as a width, which may be right already."""
+        if self._random() < 0.4:
+            return feature
+        return [name for name in feature if self._random() < 0.6] or [feature[int(self._random() * len(feature))]]
+
+    def leave_rivals(self) -> None:
+        optima = torch.cat(self.optima)
+        costs = torch.cat([self.judge.costs(some) for some in optima.split(16)])
+        optima = torch.cat([self.best[None], optima[costs.argsort()][: int((costs < 1.5 * self.cost + 1e-4).sum())]])
+        others = (
+            distinct(optima[:, self.unknowns.marked(set(self.shared) - set(self.colours))], 0.05)[1:4]
+            if self.features
+            else []
+        )
+        decoded = [self.unknowns.decode(optima[index]) for index in others]
+        self.problem.rivals += [{name: values[name] for name in self.shared} for values in decoded]
+
+    def _with(self, changes: Values) -> Tensor:
+        count, present = len(next(iter(changes.values()))), self.unknowns.decode(self.best)
+        return self.unknowns.encode({name: x.expand(count, *x.shape) for name, x in present.items()} | changes)
+
+    def _descend(self, starts: Tensor, softest: float = _SOFTEST, points: int = _DESCENT_POINTS) -> None:
+        solver = self._solver(points)
+        first = _LAST_SOFTNESS * (softest / _LAST_SOFTNESS) ** self._random(len(starts))
+        starts = self._solver(_DESCENT_POINTS).improved(
+            starts, annealed(first / 4, _LAST_SOFTNESS, 1), only=self.colours
+        )
+        schedule = annealed(first, _LAST_SOFTNESS, 9)
+        for rows, count in ((slice(3), 2 * _FINALISTS), (slice(3, 6), _FINALISTS), (slice(6, 9), _FINALISTS // 2)):
+            kept = solver.costs(starts, _LAST_SOFTNESS).argsort(stable=True)[:count]
+            starts, schedule = starts[kept], schedule[:, kept]
+            starts = solver.improved(starts, schedule[rows])
+        self.optima.append(starts)
+        least, best = self.judge.costs(starts).min(0)
+        if least < self.cost:
+            self.best, self.cost = starts[best], float(least)
+            self._commit(self.unknowns.decode(self.best))
+        self.problem.record("search by rendering", self.cost)
+
+    def _commit(self, values: Values) -> None:
+        """The other frames' animated values move as these do, as when an edge has grown to one side of a cut."""
+        for name in values.keys() - set(self.shared):
+            self.problem.values[name] += (values[name] - self.view.values()[name]).median()
+        self.view.commit(values)
+
+    def _features(self) -> list[list[str]]:
+        placing = [name for name in self.shared if name not in self.colours]
+        groups = [group.intersection(placing) for group in self.problem.anatomy.features]
+        groups = [group for group in groups if self.unknowns.marked(group).sum() <= _LARGEST_FEATURE]
+        groups = list(dict.fromkeys([*groups, *(frozenset({name}) for name in placing)]))
+        return [sorted(group) for group in groups if group and not any(group < other for other in groups)]
+
+    def _levels(self, present: Values) -> Values:
+        """`(levels, T)` for an animated value: across its range, or around where it is."""
+        for name in self.problem.scanned:
+            if name in present:
+                (low, high), across = self.box[name], torch.linspace(-1, 1, _LEVELS)[:, None]
+                if self._random() < 0.5:
+                    return {name: low + (high - low) * (0.5 + 0.4 * across + 0.1 * (self._random(len(low)) - 0.5))}
+                return {name: (present[name] + 0.2 * (high - low) * self._random() ** 2 * across).clamp(low, high)}
+        return {}
+
+    def _solver(self, points: int) -> Newton:
+        return Newton(sample_of(self.view, points // len(self.view.positions)), self.unknowns)
+
+    def _random(self, *shape: int) -> Tensor:
+        return torch.rand(shape, generator=self.generator)
+
+
+class _Screen:
+    """Scores a candidate by how much of the present error its frames explain, in whatever colours suit best."""
+
+    def __init__(self, sample: Sample, painted: Values, levels: Values, softness: float) -> None:
+        self.sample, self.painted, self.levels, self.softness = sample, painted, levels, softness
+        self.root = sample.weight.sqrt()
+        drawn = [sample.drawn(changes, softness).expand_as(sample.target) for changes in ({}, painted)]
+        known = torch.cat([*drawn, torch.ones_like(sample.target[:, :1])], 1).nan_to_num(0, 0, 0) * self.root
+        _, strengths, basis = torch.linalg.svd(known, full_matrices=False)
+        basis = basis * (strengths > 1e-3 * strengths[:, :1])[..., None]
+        target = sample.target * self.root
+        self.against = torch.cat([target - target @ basis.mT @ basis, basis], 1).mT
+
+    def costs(self, candidates: Values) -> Tensor:
+        return -self._gains(candidates).amax(1).sum(1)
+
+    def best_levels(self, candidates: Values) -> Values:
+        return {name: levels.gather(0, self._gains(candidates).argmax(1).cpu()) for name, levels in self.levels.items()}
+
+    def _gains(self, candidates: Values) -> Tensor:
+        """`(N, levels, T)`."""
+        changes = self.painted | self.levels | {name: value[:, None, None] for name, value in candidates.items()}
+        drawn = self.sample.drawn(changes, self.softness).mul_(self.root)
+        channels = drawn.shape[-2]
+        products = torch.einsum("nltcp,tpk->nltck", drawn, self.against)
+        shared, known = products[..., :channels], products[..., channels:]
+        ridge = 1e-4 * drawn.shape[-1] * torch.eye(channels, device=drawn.device)
+        own = drawn @ drawn.mT - known @ known.mT + ridge
+        return (shared * torch.linalg.solve_ex(own, shared).result).sum((-2, -1)).nan_to_num(-math.inf)
