@@ -79,6 +79,7 @@ class Hidden(NamedTuple):
     effect: Effect
     clip: difffx.Clip
     truth: dict[str, Tensor]
+    progress: Tensor | None = None
 
 
 def random_values(effect: Effect, generator: torch.Generator) -> dict[str, Tensor]:
@@ -115,7 +116,12 @@ def transition(shader: Path, seed: int) -> Hidden:
         [0.0, 0.5, 1.0], [0.0, 0.3 + 0.4 * float(torch.rand((), generator=generator)), 1.0], monotone="increasing"
     )
     drawn = kind(textures=textures, values=truth | {"progress": progress})
-    return Hidden(kind(textures=textures), _clip(drawn, torch.linspace(0, 1, 16), (96, 128)), truth)
+    return Hidden(
+        kind(textures=textures),
+        _clip(drawn, torch.linspace(0, 1, 16), (96, 128)),
+        truth,
+        progress(torch.linspace(0, 1, 16)).detach(),
+    )
 
 
 def worst_error(hidden: Hidden, found: dict[str, Tensor]) -> float:

@@ -12,6 +12,8 @@ from difffx.fitting.readings import Asked, readings
 from difffx.fitting.verdict import measure
 from difffx.media.clip import Clip
 
+_MOTION_LEAVES = 0.6  # of what is unexplained
+
 
 def fitted(asked: Asked) -> Problem:
     """The best reading of the clip, solved. A sprite that plainly travels is tried as such first."""
@@ -62,8 +64,9 @@ def _best_of(problems: Iterable[Problem]) -> Problem:
     return max(solved, key=lambda pair: pair[0])[1]
 
 
-def _better(problem: Problem, other: Problem | None) -> Problem:
-    return other if other and _explained(other) > _explained(problem) else problem
+def _better(still: Problem, moving: Problem | None) -> Problem:
+    """One that moves has so many more unknowns that it must do much better."""
+    return moving if moving and 1 - _explained(moving) < _MOTION_LEAVES * (1 - _explained(still)) else still
 
 
 def _explained(problem: Problem) -> float:

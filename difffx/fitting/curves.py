@@ -1,46 +1,122 @@
 """Each frame's estimate of an animated value, as the curve that an artist would draw."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 
 from difffx.fitting.outcome import Estimates
 from difffx.fitting.problem import Problem
-from difffx.fitting.verdict import measure
+from difffx.fitting.verdict import Measures, measure
 from difffx.language.curve import Curve, Monotone
 from difffx.language.keys import reduce_keys
 from difffx.scene.colour import quantised
 
-_TOLERANCE = 4e-4  # of a parameter's range
-_PLAIN_KEYS = 8
-_TURNING_BACK = 0.005  # of the range: a smaller step back, beyond what the frames leave open, is noise
+# These three are shares of a parameter's range.
+_TOLERANCE = 4e-4
+_TURNING_BACK = 0.005  # a smaller step back, beyond what the frames leave open, is noise
+_CLEARANCE = 0.015  # of a rest from the value at which the effect begins to show
+_PLAIN_KEYS, _MOST_SMOOTH_KEYS, _MOST_KEYS = 8, 24, 256
 _PLAINER_COSTS = 1.2  # times the error, the most that a curve of few keys may leave
+_JUDGED_FRAMES = 64
 
 
 def artists_curve(problem: Problem, name: str, close: Estimates, wide: Estimates, times: list[float]) -> Curve:
     """It passes through the `close` ranges, unless that takes many keys for little. The `wide` ones hold the truth."""
     span, declared = problem.params[name].span, getattr(problem.effect.values()[name], "monotone", None)
-    direction = declared or _direction(wide, _TURNING_BACK * span)
-    values, low, high = _one_way(close, direction)
+    course = _Course.of(times, close, declared or _direction(wide, _TURNING_BACK * span), span)
+    curve = course.reduced(_PLAIN_KEYS)
+    if course.misses(curve).any():
+        curve = course.plainest()
+        curve = curve if _will_do(problem, name, course, curve) else course.faithful()
+    return Curve.from_keys(curve.keys(), monotone=declared)
 
-    def reduced(most: int) -> Curve:
-        curve = reduce_keys(times, values, _TOLERANCE * span, low=low, high=high, max_keys=most, monotone=direction)
-        return Curve.from_keys(curve.keys(), monotone=declared)
 
-    def error(state: Problem, curve: Curve) -> float:
-        state.values[name] = curve(times)
-        measures = measure(state, among=state.spread(24, state.active))
-        return measures.blurred + measures.floor
+@dataclass
+class _Course:
+    """Each frame's value and range, as far as a curve that keeps its `direction` can meet them."""
 
-    exact = reduced(32)
-    if len(exact.keys()) <= _PLAIN_KEYS:
-        return exact
-    plain, trial = reduced(_PLAIN_KEYS), problem.branch()
-    if problem.cut and problem.cut.value == name and problem.cut.mask in problem.recovered and direction:
-        _remap_mask(trial, close, plain(times).numpy())
-    if error(trial, plain) > _PLAINER_COSTS * error(problem, exact):
-        return exact
-    problem.effect.set(**{name: trial.effect.textures()[name] for name in problem.recovered})
-    return plain
+    times: list[float]
+    values: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    direction: Monotone
+    span: float
+
+    @classmethod
+    def of(cls, times: list[float], found: Estimates, direction: Monotone, span: float) -> "_Course":
+        values, low, high = (np.array(column) for column in found[:3])
+        if direction:
+            rising = slice(None, None, 1 if direction == "increasing" else -1)
+            floor = np.maximum.accumulate(low[rising])[rising]
+            ceiling = np.minimum.accumulate(high[rising][::-1])[::-1][rising]
+            low, high = np.minimum(floor, ceiling), np.maximum(floor, ceiling)
+        values, tolerance = values.clip(low, high), _TOLERANCE * span
+        # Just outside a wide range may lie a jump, so the tolerance is not added to it.
+        low, high = np.minimum(low + tolerance, values), np.maximum(high - tolerance, values)
+        return cls(times, values, low, high, direction, span)
+
+    def misses(self, curve: Curve) -> np.ndarray:
+        played = curve(self.times).numpy()
+        return (np.maximum(self.low - played, played - self.high) - 1.01 * _TOLERANCE * self.span).clip(0)
+
+    def reduced(self, most: int) -> Curve:
+        times, values, tolerance = self.times, self.values, _TOLERANCE * self.span
+        return reduce_keys(
+            times, values, tolerance, low=self.low, high=self.high, max_keys=most, monotone=self.direction
+        )
+
+    def plainest(self) -> Curve:
+        """Of few keys, none of which is spent on a rest at either end."""
+        first, last = (
+            int((np.maximum.accumulate(self.low[::way]) <= np.minimum.accumulate(self.high[::way])).sum())
+            for way in (1, -1)
+        )
+        start = min(first - 1, len(self.times) - 2)
+        moving = slice(start, max(len(self.times) - last + 1, start + 2))
+        values, low, high, ends = self.values[moving].copy(), self.low[moving], self.high[moving], [0, -1]
+        clearance = np.minimum(_CLEARANCE * self.span, (high - low)[ends] / 2)
+        values[ends] = values[[1, -2]].clip(low[ends] + clearance, high[ends] - clearance)
+        tolerance = _TOLERANCE * self.span
+        return reduce_keys(self.times[moving], values, tolerance, max_keys=_PLAIN_KEYS, monotone=self.direction)
+
+    def faithful(self) -> Curve:
+        """Through every range: with keys on the frames that need them, unless a smooth one does with fewer."""
+        from scipy.interpolate import PchipInterpolator
+
+        keyed = [0, len(self.times) - 1]
+        for _ in range(_MOST_KEYS):
+            times, values = [self.times[index] for index in keyed], self.values[keyed]
+            curve = Curve(times, values.tolist(), PchipInterpolator(times, values)(times, 1).tolist())
+            if not (missed := self.misses(curve)).any():
+                break
+            keyed = sorted({*keyed, int(missed.argmax())})
+        smooth = self.reduced(min(len(keyed) - 1, _MOST_SMOOTH_KEYS))
+        return curve if self.misses(smooth).any() else smooth
+
+    def is_mistimed(self, curve: Curve) -> bool:
+        """Whether it misses no frame by more than a recorder would, which takes each up to half a frame off its time."""
+        return bool((self.misses(curve) <= np.abs(np.gradient(curve(self.times).numpy())) / 2 + 1e-9).all())
+
+
+def _will_do(problem: Problem, name: str, course: _Course, curve: Curve) -> bool:
+    """If so, a recovered mask is also bent to suit it, where that helps."""
+
+    def judged(state: Problem, played: np.ndarray) -> Measures:
+        state.values[name] = torch.from_numpy(played).float()
+        return measure(state, among=state.spread(_JUDGED_FRAMES))
+
+    played, states = curve(course.times).numpy(), [problem]
+    if problem.cut and problem.cut.value == name and problem.cut.mask in problem.recovered and course.direction:
+        states.append(problem.branch())
+        _remap_mask(states[-1], played, played.clip(course.low, course.high))
+    best = judged(problem, course.values)
+    least, state = min(((judged(state, played).blurred, state) for state in states), key=lambda pair: pair[0])
+    costs_little = least + best.floor < _PLAINER_COSTS * (best.blurred + best.floor)
+    if not costs_little and not (best.is_lossy and course.direction and course.is_mistimed(curve)):
+        return False
+    problem.effect.set(**{texture: state.effect.textures()[texture] for texture in problem.recovered})
+    return True
 
 
 def _direction(found: Estimates, margin: float) -> Monotone:
@@ -49,27 +125,10 @@ def _direction(found: Estimates, margin: float) -> Monotone:
     return None if rises == falls else "increasing" if rises else "decreasing"
 
 
-def _one_way(found: Estimates, direction: Monotone) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The values and their ranges, as far as a curve that never turns back can meet them."""
-    values, low, high = (np.array(column) for column in found[:3])
-    if direction is None:
-        return values, low, high
-    forwards = slice(None, None, 1 if direction == "increasing" else -1)
-    floor, ceiling = (
-        np.maximum.accumulate(low[forwards])[forwards],
-        np.minimum.accumulate(high[forwards][::-1])[::-1][forwards],
-    )
-    low, high = np.minimum(floor, ceiling), np.maximum(floor, ceiling)
-    return values.clip(low, high), low, high
-
-
-def _remap_mask(problem: Problem, found: Estimates, played: np.ndarray) -> None:
-    """A recovered mask may be bent as the curve is, so that each frame still shows its own contour."""
+def _remap_mask(problem: Problem, played: np.ndarray, meant: np.ndarray) -> None:
+    """So that each frame still shows its own contour."""
     assert problem.cut and problem.cut.mask
-    seen = np.array(found.determined)
-    levels, group = np.unique(np.array(found.values)[seen].round(3), return_inverse=True)
-    if len(levels) > 1:
-        mask = problem.effect.textures()[problem.cut.mask]
-        shifts = np.bincount(group, played[seen]) / np.bincount(group) - levels
-        shifted = mask + torch.from_numpy(np.interp(mask[0].cpu().numpy(), levels, shifts)).to(mask)
-        problem.effect.set(**{problem.cut.mask: quantised(shifted, 65535 if len(mask) == 1 else 255)})
+    levels, group = np.unique(meant.round(3), return_inverse=True)
+    mask, shifts = problem.effect.textures()[problem.cut.mask], np.bincount(group, played - meant) / np.bincount(group)
+    shifted = mask + torch.from_numpy(np.interp(mask[0].cpu().numpy(), levels, shifts)).to(mask)
+    problem.effect.set(**{problem.cut.mask: quantised(shifted, 65535 if len(mask) == 1 else 255)})

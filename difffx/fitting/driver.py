@@ -15,7 +15,7 @@ from difffx.fitting.guesses.viewpoint import overlap, search_view
 from difffx.fitting.hypotheses import choose_filter, filter_note, reconsider
 from difffx.fitting.problem import Problem
 from difffx.fitting.simplify import on_whole_pixels, round_placement, showing, without_needless_widths
-from difffx.fitting.solvers.least_squares import Stage, prefer, refine
+from difffx.fitting.solvers.least_squares import Stage, prefer, refine, robust_loss
 from difffx.fitting.solvers.paths import follow, smooth_paths
 from difffx.fitting.solvers.scan import scan
 from difffx.fitting.solvers.search import explore
@@ -28,6 +28,7 @@ EXPLAINED_ENOUGH = 0.9
 _ELSEWHERE = 0.25  # an overlap with the clip that no search of the other values would mend
 _IN_PLACE = 0.85
 _MOTION_LEAVES = 0.3  # of the error, the most with which a view is taken to move
+_AS_GIVEN_LEAVES = 0.9  # of the error of a sprite that the clip has placed
 _FIRST_POLISH = (Stage(0.01, 2, 8, enough=0.1), Stage(0.0, 2, 12, enough=0.05))
 _LAST_POLISH = Stage(0.0, 2, 10, enough=0.02)
 
@@ -62,10 +63,43 @@ def _lay_out(problem: Problem) -> None:
         # Only this needs SciPy, whose import takes half as long as a whole fit of a Web.
         from difffx.fitting.guesses.layout import lay_out
 
+        as_given = problem.branch()
         lay_out(problem, problem.cut)
+        if not problem.recovered and not problem.objection:
+            _prefer_as_given(problem, as_given)
     else:
-        guess_background(problem)
-        problem.active = busy_frames(problem)
+        _take_as_given(problem)
+
+
+def _take_as_given(problem: Problem) -> None:
+    guess_background(problem)
+    problem.active = busy_frames(problem)
+
+
+def _prefer_as_given(problem: Problem, as_given: Problem) -> None:
+    """The ends of a clip mislead where it is never whole or never gone, or where more than the mask orders the cut."""
+    positions, mask_as_given = problem.spread(6, problem.active), problem.branch()
+
+    def loss(state: Problem) -> float:
+        excerpt = state.excerpt(positions, 2**15)
+        scan(excerpt, halvings=3)
+        return float(robust_loss(excerpt.view(excerpt.active).residual(cell=2)))
+
+    assert problem.cut
+    least = loss(problem)
+    if moved := set(problem.placing(problem.cut.mask) if problem.cut.mask else ()) & problem.values.keys():
+        mask_as_given.values = {name: x for name, x in problem.values.items() if name not in moved}
+        mask_as_given.values |= {name: x for name, x in as_given.values.items() if name in moved}
+        if (plainer := loss(mask_as_given)) < least:
+            mask_as_given.found -= moved
+            problem.adopt(mask_as_given)
+            least = plainer
+    _take_as_given(as_given)
+    for rect in _viewports(as_given):
+        as_given.values |= rect
+        if loss(as_given) < _AS_GIVEN_LEAVES * least:
+            as_given.doubts = problem.doubts
+            return problem.adopt(as_given)
 
 
 def _viewports(problem: Problem) -> list[Values]:

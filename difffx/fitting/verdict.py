@@ -79,32 +79,38 @@ def measure(problem: Problem, quick: bool = False, among: Sequence[int] | None =
     """Over all frames, or `quick`ly over a few, or thinly over those that it is `among`."""
     among = problem.spread(8) if quick else among
     views = problem.chunks() if among is None else [problem.view(among, 2**16 * max(len(among), 8))]
-    errors, blurred_errors, targets = [], [], []
+    errors, residuals, targets = [], [], []
     for view in views:
         residual = view.residual()
         errors += (torch.linalg.vector_norm(residual.flatten(1), dim=1).square() / residual[0].numel()).tolist()
-        blurred_errors.append(blurred(residual).square().mean((1, 2, 3)))
+        residuals.append(blurred(residual))
         # In place of clutter goes what the fit draws there, which changes no more than the effect does.
         shown = view.target if problem.clutter is None else view.render().sub_(residual)
         targets.append(blurred(shown if view.ignoring is None else shown * view.ignoring))
-    frames = torch.cat(targets)
+    frames, left = torch.cat(targets), torch.cat(residuals)
     changing_share = float(((frames.amax(0) - frames.amin(0)).amax(0) > 2 * _STILL).float().mean())
     # A lone frame has no time to vary over, so its pattern is its variation in space.
     varying = (frames - (frames.mean(0) if len(frames) > 1 else frames.mean((2, 3), keepdim=True))).flatten(1)
     change = float(varying.square().mean())
     pattern = max(change - _cross_fade(varying), 0.0) if len(frames) > 2 else change
     needed = _FOLLOWED_IN_MOTION if problem.effect.moves_vertices() else _FOLLOWED
-    floor = max(_flicker(frames), _ROUNDING)
-    return Measures(errors, float(torch.cat(blurred_errors).mean()), change, pattern, floor, changing_share, needed)
+    floor = max(_flicker(frames, left), _ROUNDING)
+    return Measures(errors, float(left.square_().mean()), change, pattern, floor, changing_share, needed)
 
 
-def _flicker(frames: Tensor) -> float:
-    """The variance of the noise, from the pixels that stand still between one frame and the next."""
+def _flicker(frames: Tensor, residuals: Tensor) -> float:
+    """The variance of the noise, from the pixels that stand still between one frame and the next.
+
+    What the fit changes there as well, such as a glitch's grain, is the effect's.
+    """
     noise = []
     for first in range(0, len(frames) - 1, _FRAMES_AT_ONCE):
-        steps = frames[first : first + _FRAMES_AT_ONCE + 1].diff(dim=0).square_()
+        steps, missed = (images[first : first + _FRAMES_AT_ONCE + 1].diff(dim=0) for images in (frames, residuals))
+        drawn, steps = missed.add_(steps).square_(), steps.square_()
         still = F.max_pool2d(steps.amax(1, keepdim=True), 5, 1, 2) < _STILL**2  # the blur spreads real changes
-        noise.append(steps.mul_(still).sum((1, 2, 3)) / (still.sum((1, 2, 3)) + 1) / steps.shape[1] / 2)
+        noise.append(
+            steps.sub_(drawn).mul_(still).sum((1, 2, 3)).clamp_min(0) / (still.sum((1, 2, 3)) + 1) / steps.shape[1] / 2
+        )
     return float(torch.cat(noise).mean()) if noise else 0.0
 
 

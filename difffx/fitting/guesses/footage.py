@@ -22,6 +22,7 @@ _SPECK = 0.02  # of the largest part
 _LEAP = 3  # times as far, for frames that are not neighbours: a pale sprite looks more like gone than like charred
 _FAINT = 0.02  # the least difference that is more than rounding
 _TOUCHING = 0.15  # of the outline of what changes, the most that a mere neighbour shares
+_MARGIN = 0.05  # of the frame: with this much of a plain background showing around it, a picture is a sprite
 _MOST_FRAMES = 256
 _FLAT = 0.85  # the share of one colour that makes a picture a plain background, with a panel or a button on it
 
@@ -132,7 +133,9 @@ class Footage:
         if self.colour is None:
             closed = ndimage.binary_fill_holes(bridged(changing))
             border = np.concatenate([changing[0], changing[-1], changing[:, 0], changing[:, -1]])
-            if closed.mean() > _FLAT and border.mean() > 0.3:  # one picture in place of another
+            is_plain = commonest_colour(self.gone.flatten(1))[1] > _FLAT
+            has_margin = is_plain and ndimage.binary_fill_holes(changing | faint).mean() < 1 - _MARGIN
+            if closed.mean() > _FLAT and border.mean() > 0.3 and not has_margin:  # one picture in place of another
                 return torch.ones_like(self.changing)
             return torch.from_numpy(ndimage.binary_propagation(changing, mask=changing | (faint & closed)))
         remains = (distance(self.frames[self.deepest], self.gone) > SAME).numpy()

@@ -14,6 +14,7 @@ from difffx.fitting.guesses.footage import SAME, Footage, changing_pixels, dista
 _AT_REST, _AT_END = 0.02, 0.002
 _LEAST_MOVE = 0.25  # of the deepest
 _FEWEST_FRAMES = 3
+_FEWEST_CONSISTENT = 6  # frames before a change of settings: a mask can be found for any two or three
 _MOST_COMPARED = 256  # frames of a pass, since each is compared with all before it
 _NOISE_GROWTH, _CURSOR = 1.5, 0.002  # the most that a picture at rest changes: times its noise, and in mean colour
 _LONGEST_REST = 16  # frames kept on either side of one pass among several
@@ -151,5 +152,6 @@ def _consistent_part(advances: Tensor, progress: np.ndarray, frames: range, movi
             pauses = [
                 i for i in range(len(along) - 2) if np.ptp(along[i : i + 3]) < 1e-3 and abs(along[i] - along[0]) > 0.2
             ]
-            return range(start, start + min(pauses, default=index - 1) + 1)
+            kept = min(pauses, default=index - 1) + 1
+            return range(start, start + kept if kept >= _FEWEST_CONSISTENT else stop)
     return range(start, stop)

@@ -19,6 +19,7 @@ _POINTS = 384
 _MISMATCH = 0.1  # a difference of colour that is as likely an edge or a hole as a misplacement
 _FEWEST_PIXELS = 0.02  # of the sprite's: with less left, it is taken to go on as it went
 _VANISHING = 0.3  # the weight of what is missing from a frame, beside what is new in it
+_NEEDED = 0.85  # of the mismatch, the most that a motion may leave
 _ANGLES = 24
 
 # A place is the sprite's centre, in pixels from the top left; the logarithm of its size; and its angle in radians,
@@ -74,6 +75,9 @@ def track(problem: Problem, background: Tensor) -> tuple[Tensor, Tensor] | None:
             else:
                 place, last = expected, image
             places[index] = place
+    ample = (areas > 0.5 * areas[anchor]).nonzero()[:, 0].tolist()
+    if not _is_needed(problem, behind, first, home, {index: places[index] for index in problem.spread(8, ample)}):
+        places[:] = home
     places[:, 3] += _tilt(problem, first, home, radius, background)
     return places, home
 
@@ -103,6 +107,17 @@ def carried(points: Tensor, source: Tensor, destination: Tensor) -> Tensor:
     scale, angle = (destination[..., 2:3] - source[..., 2:3]).exp(), destination[..., 3:] - source[..., 3:]
     cos, sin = scale * angle.cos(), scale * angle.sin()
     return torch.stack([cos * x + sin * y, cos * y - sin * x], -1) + destination[..., None, :2]
+
+
+def _is_needed(problem: Problem, behind: Tensor, anchor: Tensor, home: Tensor, places: dict[int, Tensor]) -> bool:
+    """Whether these frames are much more like the anchor at their places than at its own. Holes alone pull it about."""
+    mismatches = torch.zeros(2)
+    for index, place in places.items():
+        image = _softened(to_float(problem.frames[index]) - behind)
+        own = _points(image, problem.generator)
+        there = _looked_up(anchor, carried(own, torch.stack([place, home]), home))
+        mismatches += _mismatch(there, _looked_up(image, own[None]))
+    return bool(mismatches[0] < _NEEDED * mismatches[1])
 
 
 def _registered(

@@ -40,7 +40,7 @@ def follow(problem: Problem, first: int) -> None:
                 continue
             scan_view(view, halvings=2)
             if (view.coverage() > 0.1).sum() < 0.5 * seen:  # out of place, it fits best by vanishing
-                view.commit({name: problem.values[name][before, None] for name in problem.scanned})
+                view.commit({name: problem.values[name][[before]] for name in problem.scanned})
             view.commit(min(guesses, key=lambda guess: float(robust_loss(view.residual(guess, cell=4)))))
             for stage in _STAGES:
                 refine(view, names + problem.scanned, stage)

@@ -53,6 +53,7 @@ def explore(
         before = search.cost
         search.hop(feature if turn < len(search.features) else search.varied(feature))
         stale = 0 if search.cost < _GAIN * before - 0.1 * _EXPLAINED else stale + 1
+    search.sharpen()
     search.leave_rivals()
     return search.cost
 
@@ -113,6 +114,14 @@ class _Search:
             return feature
         return [name for name in feature if self._random() < 0.6] or [feature[int(self._random() * len(feature))]]
 
+    def sharpen(self) -> None:
+        """Along a valley that the softness of the descents has blurred, for as long as that pays."""
+        before = math.inf
+        while _EXPLAINED < self.cost < _GAIN * before:
+            before, firsts = self.cost, _LAST_SOFTNESS * torch.tensor([0.3, 1.0, 3.0])
+            schedule = annealed(firsts, 2 * HARD, 8)
+            self._keep_best(self._solver(_JUDGING_POINTS).improved(self.best.expand(len(firsts), -1), schedule))
+
     def leave_rivals(self) -> None:
         optima = torch.cat(self.optima)
         costs = torch.cat([self.judge.costs(some) for some in optima.split(16)])
@@ -141,16 +150,21 @@ class _Search:
             starts, schedule = starts[kept], schedule[:, kept]
             starts = solver.improved(starts, schedule[rows])
         self.optima.append(starts)
-        least, best = self.judge.costs(starts).min(0)
+        self._keep_best(starts)
+
+    def _keep_best(self, candidates: Tensor) -> None:
+        least, best = self.judge.costs(candidates).min(0)
         if least < self.cost:
-            self.best, self.cost = starts[best], float(least)
+            self.best, self.cost = candidates[best], float(least)
             self._commit(self.unknowns.decode(self.best))
         self.problem.record("search by rendering", self.cost)
 
     def _commit(self, values: Values) -> None:
         """The other frames' animated values move as these do, as when an edge has grown to one side of a cut."""
         for name in values.keys() - set(self.shared):
-            self.problem.values[name] += (values[name] - self.view.values()[name]).median()
+            present = self.problem.values[name]
+            moved = present + (values[name] - self.view.values()[name]).median()
+            self.problem.values[name] = moved.clamp(*self.problem.bounds(name, present))
         self.view.commit(values)
 
     def _features(self) -> list[list[str]]:

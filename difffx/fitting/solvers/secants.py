@@ -15,6 +15,7 @@ from difffx.fitting.unknowns import Values
 from difffx.fitting.view import View
 
 _SHARE_OF_ERROR = 0.1
+_ATTEMPTS = 4  # at the size of a step
 _FIRST_STEP, _LONGEST_STEP = 0.004, 0.04  # of a parameter's range
 
 
@@ -57,11 +58,16 @@ def linearise(
     wanted = max(_SHARE_OF_ERROR * float(weighted.square().sum()), 1e-8 * weighted.numel())
     columns, blocks, places, count = [], [], [], 0
     for group in grouped:
-        for _ in range(4):
+        shown = None
+        for _ in range(_ATTEMPTS):
             steps = _steps(view, group)
             changes = _changes(view, group, values, steps, softness, cell).mul_(root_weight).flatten(2)
+            if changes.flatten(1).any(1).all():
+                shown = steps, changes
             if _adapt(view, group, changes.flatten(1), wanted):
                 break
+        # Along a hard edge a step moves either whole pixels or none, and one that moves none says nothing.
+        steps, changes = shown or (steps, changes)
         columns.append(changes)
         # An animated value touches only its own frame, so one column holds the secants of all of them.
         animated = group[0] in view.problem.animated
