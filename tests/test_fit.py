@@ -274,8 +274,8 @@ def test_a_fit_decodes_a_texture_once_and_copies_it_once(monkeypatch):
     main, noise = (difffx.load_image(DATA / "burn" / name) for name in ("main.png", "noise.png"))
     effect, prepared, stack = difffx.Burn(main, noise, linear=True), [], stacks._stack
     monkeypatch.setattr(
-        stacks, "_stack", lambda texture, *how: prepared.append(texture.data_ptr()) or stack(texture, *how)
+        stacks, "_stack", lambda texture, *how: prepared.append((texture.data_ptr(), *how)) or stack(texture, *how)
     )
     result = difffx.fit(effect, difffx.load_clip(DATA / "burn" / "frames", frames=range(6, 12)))
-    assert prepared.count(effect.noise.data_ptr()) == 1
+    assert prepared.count((effect.noise.data_ptr(), True, False)) == 1
     assert result.effect.noise.data_ptr() != effect.noise.data_ptr()

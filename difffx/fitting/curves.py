@@ -77,17 +77,16 @@ class _Course:
         values, low, high, ends = self.values[moving].copy(), self.low[moving], self.high[moving], [0, -1]
         clearance = np.minimum(_CLEARANCE * self.span, (high - low)[ends] / 2)
         values[ends] = values[[1, -2]].clip(low[ends] + clearance, high[ends] - clearance)
+        if len(values) <= _PLAIN_KEYS:
+            return _through(self.times[moving], values)
         tolerance = _TOLERANCE * self.span
         return reduce_keys(self.times[moving], values, tolerance, max_keys=_PLAIN_KEYS, monotone=self.direction)
 
     def faithful(self) -> Curve:
         """Through every range: with keys on the frames that need them, unless a smooth one does with fewer."""
-        from scipy.interpolate import PchipInterpolator
-
         keyed = [0, len(self.times) - 1]
         for _ in range(_MOST_KEYS):
-            times, values = [self.times[index] for index in keyed], self.values[keyed]
-            curve = Curve(times, values.tolist(), PchipInterpolator(times, values)(times, 1).tolist())
+            curve = _through([self.times[index] for index in keyed], self.values[keyed])
             if not (missed := self.misses(curve)).any():
                 break
             keyed = sorted({*keyed, int(missed.argmax())})
@@ -99,6 +98,13 @@ class _Course:
         return bool((self.misses(curve) <= np.abs(np.gradient(curve(self.times).numpy())) / 2 + 1e-9).all())
 
 
+def _through(times: list[float], values: np.ndarray) -> Curve:
+    """With a key for each, between which it never overshoots."""
+    from scipy.interpolate import PchipInterpolator
+
+    return Curve(times, values.tolist(), PchipInterpolator(times, values)(times, 1).tolist())
+
+
 def _will_do(problem: Problem, name: str, course: _Course, curve: Curve) -> bool:
     """If so, a recovered mask is also bent to suit it, where that helps."""
 
@@ -107,13 +113,19 @@ def _will_do(problem: Problem, name: str, course: _Course, curve: Curve) -> bool
         return measure(state, among=state.spread(_JUDGED_FRAMES))
 
     played, states = curve(course.times).numpy(), [problem]
-    if problem.cut and problem.cut.value == name and problem.cut.mask in problem.recovered and course.direction:
+    # The values of a given mask mean something, and those of a recovered one are the fit's to choose.
+    if (
+        is_ours := problem.cut
+        and problem.cut.value == name
+        and problem.cut.mask in problem.recovered
+        and course.direction
+    ):
         states.append(problem.branch())
         _remap_mask(states[-1], played, played.clip(course.low, course.high))
     best = judged(problem, course.values)
     least, state = min(((judged(state, played).blurred, state) for state in states), key=lambda pair: pair[0])
     costs_little = least + best.floor < _PLAINER_COSTS * (best.blurred + best.floor)
-    if not costs_little and not (best.is_lossy and course.direction and course.is_mistimed(curve)):
+    if not costs_little and not (is_ours and best.is_lossy and course.is_mistimed(curve)):
         return False
     problem.effect.set(**{texture: state.effect.textures()[texture] for texture in problem.recovered})
     return True

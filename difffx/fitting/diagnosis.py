@@ -31,11 +31,12 @@ def cause(problem: Problem, measures: Measures) -> str:
 
 def choices(problem: Problem) -> list[str]:
     """The values that the fit found without being asked to."""
-
     found = []
     if problem.clutter is not None:
         share = problem.clutter.count_nonzero() / problem.clutter.numel()
-        found.append(f"{share:.2%} of the pixels change by themselves, as a cursor does, and are left out of the score")
+        found.append(
+            f"{100 * share:.2g}% of the pixels change by themselves, as a cursor does, and are left out of the score"
+        )
     shows = problem.view(problem.spread(8), 2**14).coverage().min() < 0.99
     if problem.background is not None and problem.may_find(BACKGROUND) and shows:
         found.append(

@@ -98,7 +98,6 @@ def _prefer_as_given(problem: Problem, as_given: Problem) -> None:
     for rect in _viewports(as_given):
         as_given.values |= rect
         if loss(as_given) < _AS_GIVEN_LEAVES * least:
-            as_given.doubts = problem.doubts
             return problem.adopt(as_given)
 
 

@@ -122,6 +122,8 @@ def stage_notes(stage: Stage) -> Iterator[str]:
         yield "The object was at {position}, with rotation {rotation} and scale {scale}.".format_map(shown)
         camera = "The camera was at {camera_position}, with rotation {camera_rotation}".format_map(shown)
         yield f"{camera} and a vertical field of view of {stage.fov.item():.4g} degrees."
+    elif stage.rotation[2]:
+        yield f"The quad was turned by {stage.rotation[2]:.4g} degrees about its centre."
     if stage.rect.tolist() != [0, 0, 1, 1]:
         subject = "quad" if stage.mesh is None else "camera's view"
         yield f"The {subject} covered {shown['rect']} of the frame: left, top, width and height."

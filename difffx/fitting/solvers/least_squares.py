@@ -71,7 +71,8 @@ def refine(view: View, names: Sequence[str], stage: Stage) -> float:
             problem.stopped = "converged: another step would not lower the error"
             break
     view.commit({name: values[name] for name in names})
-    problem.uncertainty |= as_values(_error_bars(linear, residual), values, names)
+    if not stage.softness:
+        problem.uncertainty |= as_values(_error_bars(linear, residual), values, names)
     return loss
 
 
@@ -105,7 +106,9 @@ def _error_bars(linear: Linearisation, residual: Tensor) -> Tensor:
     response = torch.linalg.solve(linear.normal + ridge * torch.eye(len(linear.normal)), linear.steps)
     remainder = max(float(residual.square().mean()), _NEGLIGIBLE) * max(residual.numel() / _INDEPENDENT, _SIGMAS**2)
     hidden, disagreement = (linear.steps * response).sum(0) * remainder, (linear.gradients @ response).square().sum(0)
-    return hidden.maximum(_SIGMAS**2 * disagreement).sqrt()
+    bars = hidden.maximum(_SIGMAS**2 * disagreement).sqrt()
+    # A hard edge can move by up to a step before any pixel shows it.
+    return bars.maximum(linear.steps.abs().amax(0)) if residual.square().mean() < _NEGLIGIBLE else bars
 
 
 def prefer(view: View, simpler: Values, cell: int, allowance: float) -> bool:
