@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from difffx.fitting.driver import EXPLAINED_ENOUGH, settle, solve
+from difffx.fitting.driver import settle, solve
 from difffx.fitting.guesses.cut import find_cut
 from difffx.fitting.guesses.tracking import plain_background, travels
 from difffx.fitting.motion import fit_moving
 from difffx.fitting.problem import Problem
 from difffx.fitting.readings import Asked, readings
-from difffx.fitting.verdict import measure
+from difffx.fitting.verdict import EXPLAINED_ENOUGH, measure
 from difffx.media.clip import Clip
 
 _MOTION_LEAVES = 0.6  # of what is unexplained

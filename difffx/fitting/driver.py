@@ -7,11 +7,9 @@ from collections.abc import Sequence
 
 import torch
 
-from difffx.fitting.guesses.backdrop import guess_background, most_intact, refit_background
+from difffx.fitting.guesses.backdrop import guess_background, refit_background
 from difffx.fitting.guesses.edge import edge_starts
-from difffx.fitting.guesses.reprojection import foreground
 from difffx.fitting.guesses.searches import busy_frames, search_placement, search_start, search_vertices
-from difffx.fitting.guesses.viewpoint import overlap, search_view
 from difffx.fitting.hypotheses import choose_filter, filter_note, reconsider
 from difffx.fitting.problem import Problem
 from difffx.fitting.simplify import on_whole_pixels, round_placement, showing, without_needless_widths
@@ -20,14 +18,11 @@ from difffx.fitting.solvers.paths import follow, smooth_paths
 from difffx.fitting.solvers.scan import scan
 from difffx.fitting.solvers.search import explore
 from difffx.fitting.unknowns import BACKGROUND, START, Values
-from difffx.fitting.verdict import Measures, measure
+from difffx.fitting.verdict import EXPLAINED_ENOUGH, Measures, measure
+from difffx.fitting.viewing import clearest, find_view, has_lost_the_view
 
 # Each attempt is a search this many times the size of the first. A fit that explains the clip ends them.
 _EFFORTS = (1, 4, 8)
-EXPLAINED_ENOUGH = 0.9
-_ELSEWHERE = 0.25  # an overlap with the clip that no search of the other values would mend
-_IN_PLACE = 0.85
-_MOTION_LEAVES = 0.3  # of the error, the most with which a view is taken to move
 _AS_GIVEN_LEAVES = 0.9  # of the error of a sprite that the clip has placed
 _FIRST_POLISH = (Stage(0.01, 2, 8, enough=0.1), Stage(0.0, 2, 12, enough=0.05))
 _LAST_POLISH = Stage(0.0, 2, 10, enough=0.02)
@@ -136,18 +131,21 @@ def _attempt(problem: Problem, effort: int) -> Measures:
         if name in problem.anatomy.moving and problem.effect.sources[name].group != "stage"
     ]
     placing = [name for name in shared if problem.effect.sources[name].group == "stage" and not problem.is_laid_out]
-    if problem.effect.mesh and "mipmaps" not in problem.effect.given_options and effort == _EFFORTS[1]:
+    doubts_filter = effort == _EFFORTS[2 if problem.is_view_free else 1]
+    if problem.effect.mesh and "mipmaps" not in problem.effect.given_options and doubts_filter:
         problem.set_options(mipmaps=True)  # they erase thin threads, which can mislead the searches
     # A clip that starts when it says it does is the usual case, and the cheaper one.
     start = [START] if _finds_start(problem) and (search_start(problem) or effort > 1) else []
-    if problem.effect.mesh and problem.viewing and (problem.followed or _has_lost_the_view(problem, effort)):
-        placing = _find_view(problem, placing)
-    elif placing:
-        search_placement(problem, placing + start, effort)
-    if moving:
+    if problem.effect.mesh and problem.viewing and (problem.followed or has_lost_the_view(problem, effort)):
+        find_view(problem, moving)
+        placing = [name for name in dict.fromkeys(placing + problem.viewing) if name not in problem.animated]
+    else:
+        if placing:
+            search_placement(problem, placing + start, effort)
+        if problem.followed:
+            follow(problem, clearest(problem)[0])
+    if moving and not problem.followed:
         search_vertices(problem, moving, placing + start, effort)
-    if problem.followed:
-        follow(problem, _clearest(problem))
     if problem.is_laid_out and problem.widths:
         _settle_bare_cut(problem)
     else:
@@ -175,41 +173,6 @@ def _attempt(problem: Problem, effort: int) -> Measures:
         if measure(problem, quick=True).explained > 0:
             _polish(problem, _open(problem) + [START] * _finds_start(problem), [_LAST_POLISH], 2**18)
     return measure(problem, quick=True)
-
-
-def _has_lost_the_view(problem: Problem, effort: int) -> bool:
-    """Where vertices move, a failed search is more often theirs, and a wrong outline says less."""
-    if problem.anatomy.moves_with_time:
-        return effort == _EFFORTS[-1] or overlap(problem, _clearest(problem)) < _ELSEWHERE
-    return effort > 1 or overlap(problem, _clearest(problem)) < _IN_PLACE
-
-
-def _find_view(problem: Problem, placing: list[str]) -> list[str]:
-    """From one frame. If the others do not agree with it, the view moves. Returns what all frames share of it."""
-    names, clearest = problem.viewing, _clearest(problem)
-    lens = [name for name in problem.effect.stage_names("fov") if name in problem.free and name not in problem.animated]
-    search_view(problem, names + lens, clearest)
-    problem.found |= {*names}
-    found = {name: problem.values[name] for name in names}
-    if not problem.followed:
-        scan(problem, halvings=3)
-        refine(problem.telling_frames(2**17), names + problem.scanned, Stage(0.0, 4, 6))
-    if not problem.followed and (still := measure(problem, quick=True)).explained < EXPLAINED_ENOUGH:
-        going = problem.branch()
-        going.values |= found
-        going.set_free(*names)
-        follow(going, clearest)
-        if measure(going, quick=True).blurred < _MOTION_LEAVES * still.blurred:
-            problem.adopt(going)
-            problem.notes.append("the view is followed as it moves")
-    return [name for name in dict.fromkeys(placing + names) if name not in problem.animated]
-
-
-def _clearest(problem: Problem) -> int:
-    """The frame that is most intact, or where vertices move with time, the first that shows enough."""
-    if problem.anatomy.moves_with_time:
-        return problem.active[0]
-    return most_intact(foreground(problem.view(range(len(problem.times)), 2**19)).float().sum((1, 2)))
 
 
 def _settle_bare_cut(problem: Problem) -> None:

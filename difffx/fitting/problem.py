@@ -21,7 +21,7 @@ from difffx.fitting.view import View, lattice_step
 from difffx.language.curve import Curve
 from difffx.language.declarations import Param
 from difffx.language.stages import Source
-from difffx.media.clip import Clip
+from difffx.media.clip import Clip, Crop
 
 if TYPE_CHECKING:
     from difffx.fitting.guesses.cut import Cut
@@ -139,6 +139,10 @@ class Problem:
         return asked[0] if asked else named[0] if is_open else []
 
     @property
+    def is_view_free(self) -> bool:
+        return bool(self.viewing) and set(self.viewing) <= set(self.free)
+
+    @property
     def is_traced(self) -> bool:
         return shader_if_any(type(self.effect)) is not None
 
@@ -212,6 +216,19 @@ class Problem:
         other._read(clip)
         other.clutter, other.weight, other.picture, other.steps = None, None, None, {}
         return other
+
+    def window(self, positions: list[int], box: Crop) -> "Problem":
+        """A branch of just these frames and this part of the crop, in which all stays where it was."""
+        (x, y, width, height), size = box, torch.tensor(self.clip.size[::-1] * 2)
+        part = self.posed(self.clip.select(positions, box))
+        part.weight, part.picture = (
+            None if image is None else image[:, y : y + height, x : x + width] for image in (self.weight, self.picture)
+        )
+        part.values |= {name: self.values[name][positions] for name in self.animated}
+        shifted = self.values[self.rect] * size - torch.tensor([x, y, 0, 0])
+        part.values[self.rect] = shifted / torch.tensor([width, height] * 2)
+        part.active, part.is_large = list(range(len(positions))), self.is_large
+        return part
 
     def excerpt(self, positions: list[int], pixels: float) -> "Problem":
         """A branch of just these frames, thinned to about `pixels` in all, whose steps stay out of the history."""

@@ -15,6 +15,7 @@ from difffx.fitting.smoothing import blurred
 # The share of the clip's changing pattern that a fit must explain to be following the effect.
 # Where vertices move, the outline alone explains much, even with every thread in the wrong place.
 _FOLLOWED, _FOLLOWED_IN_MOTION = 0.65, 0.85
+EXPLAINED_ENOUGH = 0.9  # for no other search, or reading of the clip, to be tried
 
 _STILL = 0.04  # a blurred pixel that changes less than this between frames shows only noise
 _ROUNDING = (1 / 255) ** 2 / 12

@@ -104,7 +104,7 @@ def search_vertices(problem: Problem, names: list[str], roughly_known: list[str]
         batch=512,
     )
     problem.record("search by reprojection", float(costs[0]))
-    finalists = {name: value[: 6 * effort] for name, value in found.items()}
+    finalists = {name: torch.cat([x[: 6 * effort], problem.values[name][None]]) for name, x in found.items()}
     costs, order = _image_cost(problem.view(positions, 2**16), 2)(finalists).cpu().sort(stable=True)
     problem.values |= {name: value[order[0]] for name, value in finalists.items()}
     problem.rivals += [

@@ -16,14 +16,18 @@ from difffx.language.keys import hermite_basis
 
 _FRAME_PIXELS = 2**16
 _STAGES = (Stage(0.0, 6, 4, enough=0.1), Stage(0.0, 2, 6, enough=0.05))
+_RECENT, _LEARNING = 3, 0.7  # frames on which shared values are refined, and the share of the clip that settles them
 _FEWEST_PIXELS = 24  # with less to see, it is taken to go on as it went
 _KEY_COUNTS = (2, 3, 4, 5, 6, 8, 12, 16, 24, 32)
 _ALLOWANCE = 0.05  # of the error, for a curve with fewer keys or a component that stands still
 _NOTHING = 2e-6  # a mean squared error
 
 
-def follow(problem: Problem, first: int) -> None:
-    """Outwards from a frame that is right. Each starts where it is, corrected as the frames before it were."""
+def follow(problem: Problem, first: int, shared: Sequence[str] = ()) -> None:
+    """Outwards from a frame that is right. Each starts where it is, corrected as the frames before it were.
+
+    The `shared` values are refined on the way, on the last few frames.
+    """
     names, guide = problem.followed, {name: problem.values[name].clone() for name in problem.followed}
     for onwards in (range(first, len(problem.times)), range(first, -1, -1)):
         velocities = dict.fromkeys(names, torch.zeros(()))
@@ -42,8 +46,11 @@ def follow(problem: Problem, first: int) -> None:
             if (view.coverage() > 0.1).sum() < 0.5 * seen:  # out of place, it fits best by vanishing
                 view.commit({name: problem.values[name][[before]] for name in problem.scanned})
             view.commit(min(guesses, key=lambda guess: float(robust_loss(view.residual(guess, cell=4)))))
+            learnt = shared if first < position < first + _LEARNING * (len(problem.times) - first) else ()
+            if learnt:
+                view = problem.view(range(max(position - _RECENT + 1, first), position + 1), _RECENT * _FRAME_PIXELS)
             for stage in _STAGES:
-                refine(view, names + problem.scanned, stage)
+                refine(view, [*names, *problem.scanned, *learnt], stage)
             for name in names if position != first else ():
                 moved = problem.values[name][position] - guide[name][position] - behind[name]
                 velocities[name] = (velocities[name] + moved) / 2

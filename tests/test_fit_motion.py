@@ -1,0 +1,61 @@
+"""Sprites that move, and views that are unknown or that change."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+
+import difffx
+from experiments.cases import case_clip, case_effect, percent_error
+from reference import cases
+
+
+def test_a_turned_flat_quad_is_drawn_as_a_turned_mesh():
+    case = cases.burn_case(70)
+    given, size = (torch.from_numpy(case.main), torch.from_numpy(case.noise)), (96, 96)
+    flat = difffx.Burn(*given, percent=0.4, rect=(0.25, 0.25, 0.5, 0.5), rotation=(0.0, 0.0, 30.0))
+    view = {"camera_position": (0.0, 0.0, -1.0), "fov": 90.0, "rotation": (0.0, 0.0, 30.0)}
+    on_a_mesh = difffx.Burn(*given, percent=0.4, mesh=difffx.quad(), **view)
+    difference = (flat(0.0, size=size, softness=0) - on_a_mesh(0.0, size=size, softness=0)).abs()
+    assert (difference > 0.01).float().mean() < 0.002
+
+
+@pytest.mark.parametrize("given", [True, False])
+def test_a_sprite_that_moves_scales_and_turns(gl, given):
+    case = cases.burn_case(71, frames=16, size=(160, 160))
+    moving = cases.moving_sprite(case, 71)
+    result = difffx.fit(case_effect(case) if given else difffx.Dissolve(), case_clip(moving.draw(gl), case))
+    assert {"rect", "rotation"} <= result.curves.keys()
+    assert result.metrics["explained"] > (0.99 if given else 0.9)
+    assert not given or percent_error(gl, moving, result) < 0.01
+
+
+@pytest.mark.parametrize("orbit", [0, 25])
+def test_a_view_is_found_with_no_guess(gl, orbit):
+    case = cases.burn_case(72, frames=16, size=(128, 128), on_mesh=True)
+    seen = cases.orbited(case, 0, orbit)
+    seen.parameters["scale"] = [case.parameters["scale"][0]] * 3
+    result = difffx.fit(case_effect(dataclasses.replace(case, parameters={})), case_clip(seen.draw(gl), case))
+    assert result.metrics["explained"] > 0.98
+    assert ("camera_position" in result.curves) == bool(orbit)
+    assert percent_error(gl, seen, result) < 0.01
+
+
+@pytest.mark.parametrize(("free", "turn"), [("pose", 3), ("pose", 40), ("camera", 20), ("camera", 90)])
+def test_a_web_seen_from_elsewhere(gl, free, turn):
+    case = cases.web_case(73, frames=12, varied=False)
+    posed = dataclasses.replace(case, parameters=case.parameters | {"rotation": (turn, turn, 0)})
+    seen = posed if free == "pose" else cases.orbited(case, turn, turn)
+    result = difffx.fit(case_effect(case), case_clip(seen.draw(gl), case), free=[free], fix={"start": 0})
+    assert result.verdict != "poor"
+    assert cases.wave_error(case.parameters, result.parameters) < 0.05
+
+
+def test_a_camera_that_drifts_while_a_web_moves(gl):
+    case = cases.web_case(74, frames=12, varied=False)
+    drift = np.linspace((0, 1, -10), (0.8, 1.3, -10.5), 12)
+    seen = dataclasses.replace(case, parameters=case.parameters | {"camera_position": drift})
+    result = difffx.fit(case_effect(case), case_clip(seen.draw(gl), case), animate=["camera"], fix={"start": 0})
+    assert result.metrics["explained"] > 0.95
+    assert cases.wave_error(case.parameters, result.parameters) < 0.05
