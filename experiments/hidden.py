@@ -1,6 +1,8 @@
 """Effects with many unknowns, and random settings of them for a fit to find."""
 
 import math
+import random
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +13,8 @@ import difffx
 from difffx import Effect, Param, Pixel, Soft, Values, Vec, dot, length, select
 from difffx.effects.procedural import random_main, random_noise
 from difffx.fitting.smoothing import resized
+
+BLACK = (0.0, 0.0, 0.0)
 
 
 class Ripples(Effect):
@@ -79,7 +83,6 @@ class Hidden(NamedTuple):
     effect: Effect
     clip: difffx.Clip
     truth: dict[str, Tensor]
-    progress: Tensor | None = None
 
 
 def random_values(effect: Effect, generator: torch.Generator) -> dict[str, Tensor]:
@@ -116,12 +119,14 @@ def transition(shader: Path, seed: int) -> Hidden:
         [0.0, 0.5, 1.0], [0.0, 0.3 + 0.4 * float(torch.rand((), generator=generator)), 1.0], monotone="increasing"
     )
     drawn = kind(textures=textures, values=truth | {"progress": progress})
-    return Hidden(
-        kind(textures=textures),
-        _clip(drawn, torch.linspace(0, 1, 16), (96, 128)),
-        truth,
-        progress(torch.linspace(0, 1, 16)).detach(),
-    )
+    return Hidden(kind(textures=textures), _clip(drawn, torch.linspace(0, 1, 16), (96, 128)), truth)
+
+
+def transitions(folder: Path, seeds: range) -> list[Hidden]:
+    """One for each seed, of the shaders there that have a uniform to hide."""
+    paths = [path for path in sorted(folder.rglob("*.glsl")) if re.search(rb"uniform (float|vec)", path.read_bytes())]
+    random.Random(0).shuffle(paths)
+    return [transition(paths[seed % len(paths)], seed) for seed in seeds]
 
 
 def worst_error(hidden: Hidden, found: dict[str, Tensor]) -> float:
@@ -131,9 +136,9 @@ def worst_error(hidden: Hidden, found: dict[str, Tensor]) -> float:
         param = hidden.effect.declared[name]
         share = (torch.as_tensor(found[name]) - true) / param.span
         errors.append(float((share - share.round() * param.periodic).abs().max()))
-    return max(errors)
+    return max(errors, default=math.nan)
 
 
 def _clip(effect: Effect, times: Tensor, size: tuple[int, int]) -> difffx.Clip:
-    frames = effect(times, size=size, softness=0, background=(0.0, 0.0, 0.0)).detach().clamp(0, 1)
+    frames = effect(times, size=size, softness=0, background=BLACK).detach().clamp(0, 1)
     return difffx.Clip.from_frames(frames, times=times.tolist())

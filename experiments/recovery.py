@@ -105,6 +105,14 @@ def unknown_view(gl: OpenGL, seed: int, device: str, orbit: float = 0) -> Trial:
     return _scored(gl, seen, difffx.fit(effect, case_clip(seen.draw(gl), case)))
 
 
+def orbited_web(gl: OpenGL, seed: int, device: str, orbit: tuple[float, float]) -> Trial:
+    """From a camera that goes between these angles, of which the fit knows only whether it moves."""
+    case = cases.web_case(seed, varied=False)
+    asked: dict[str, Any] = {"free" if orbit[0] == orbit[1] else "animate": ["camera"]}
+    clip = case_clip(cases.orbited(case, *orbit).draw(gl), case)
+    return _scored(gl, case, difffx.fit(case_effect(case).to(device), clip, fix={"start": 0}, **asked))
+
+
 def _scored(gl: OpenGL, case: cases.Case, result: difffx.Result) -> Trial:
     if case.effect == "web":
         errors = {name: result.parameters[name] - case.parameters[name] for name in ("k1", "k2", "b1")}
@@ -131,6 +139,8 @@ HEADLINES = {
     "Burn that moves, scales and turns": Headline(moving_burn, 10, 0.01),
     "Burn on a mesh, from an unknown view": Headline(unknown_view, 10, 0.01),
     "The same as the camera orbits by 30 degrees": Headline(functools.partial(unknown_view, orbit=30), 10, 0.01),
+    "Web, from 35 degrees around": Headline(functools.partial(orbited_web, orbit=(35, 35)), 5, 0.05),
+    "Web, as the camera orbits by 20 degrees": Headline(functools.partial(orbited_web, orbit=(0, 20)), 5, 0.05),
 }
 
 

@@ -1,11 +1,14 @@
-"""Ours, Adam, L-BFGS and CMA-ES on the Web's jitter, as success against time."""
+"""Ours beside Adam, L-BFGS and CMA-ES: on the Web's jitter, and on effects with many unknowns."""
 
 import time
+from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
+import click
 import numpy as np
 
-from experiments import peers
+from experiments import hidden, many_unknowns, peers
 from experiments.common import Row, Run, experiment, panels
 from reference import cases
 from reference.opengl import OpenGL
@@ -24,9 +27,11 @@ class Settings(NamedTuple):
     frames: int = 24
     side: int = 256
     attempts: int = 2
+    procedural: int = 20
+    transitions: int = 10
 
 
-QUICK = Settings(cases=1, frames=6, side=96, attempts=1)
+QUICK = Settings(cases=1, frames=6, side=96, attempts=1, procedural=1, transitions=1)
 
 
 class Answer(NamedTuple):
@@ -57,8 +62,21 @@ def summary(name: str, answers: list[Answer]) -> Row:
     }
 
 
+def with_many_unknowns(run: Run, settings: Settings, rings: Path | None, transitions: Path | None) -> Iterator[Row]:
+    rows, device = many_unknowns.rows, run.device
+    procedural = map(hidden.procedural, run.seeds(settings.procedural))
+    yield from rows("Rings and stripes, within 2%", procedural, lambda answer: answer.error < 0.02, device)
+    if rings:
+        yield from rows("Olympic rings, 21 dB", [hidden.olympic_rings(rings)], lambda a: a.decibels >= 21, device)
+    if transitions:
+        shaders = hidden.transitions(transitions, run.seeds(settings.transitions))
+        yield from rows("gl-transitions, 45 dB", shaders, lambda answer: answer.decibels >= 45, device)
+
+
 @experiment("solvers", __doc__)
-def main(run: Run) -> None:
+@click.option("--rings", type=click.Path(exists=True, path_type=Path), help="olympic_rgb.png of yyuting/Adelta.")
+@click.option("--transitions", type=click.Path(exists=True, path_type=Path), help="A folder of gl-transitions.")
+def main(run: Run, rings: Path | None, transitions: Path | None) -> None:
     settings = QUICK if run.quick else Settings()
     results = {}
     with OpenGL() as gl:
@@ -81,7 +99,8 @@ def main(run: Run) -> None:
     axes.xaxis.set_major_formatter("{x:g}")
     figure.legend(loc="outside right center", frameon=False)
     tuning = {"adam": peers.ADAM, "lbfgs": peers.LBFGS, "cma_es": peers.CMA_ES, "solved": peers.SOLVED}
-    run.save(settings._asdict() | tuning, [rows], figure)
+    tuning |= {"many_unknowns": {"adam": many_unknowns.ADAM, "cma_es": many_unknowns.CMA_ES}}
+    run.save(settings._asdict() | tuning, [rows, list(with_many_unknowns(run, settings, rings, transitions))], figure)
 
 
 if __name__ == "__main__":

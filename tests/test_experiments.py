@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 import difffx
-from experiments import design, illustrations, imports, peers, recovery, relaxation, solvers, training
+from experiments import design, illustrations, imports, many_unknowns, peers, recovery, relaxation, solvers, training
 from reference import cases
 
 ROOT = Path(__file__).parents[1]
@@ -68,7 +68,9 @@ def test_imports(tmp_path):
 
 
 def test_solvers(tmp_path, device):
-    (rows,) = run(solvers, tmp_path, "--device", device)
+    rows, many = run(solvers, tmp_path, "--device", device)
+    assert [row["Solver"] for row in many] == ["difffx", *many_unknowns.PEERS]
+    assert many[0]["Correct"] == "1 of 1"
     assert [row["Solver"] for row in rows] == list(solvers.SOLVERS)
     assert rows[0]["Correct"] == "1 of 1"
 

@@ -144,3 +144,62 @@ def test_public_recordings_from_the_file_alone(shared, name, score, overlap):
     assert result.metrics["explained"] > 0.985
     assert result.metrics["blurred_psnr"] > score
     assert covering(result.crop, RECORDINGS[name].crop) > overlap
+
+
+@pytest.mark.parametrize(
+    ("name", "under_way"), [("cocos-fox", range(2, 13)), ("cocos-album", range(22, 34)), ("godot-scenes", None)]
+)
+def test_a_whole_pass_of_public_recordings_with_several(shared, name, under_way):
+    result = fit_recording(shared / "recordings", name, guided=False)
+    assert result.verdict != "poor" and len(result.passes) > 1
+    assert (result.frames[0], result.frames[-1] + 1) in result.passes
+    assert set(under_way or ()) <= set(result.frames)
+    assert result.metrics["blurred_psnr"] > 36
+    assert len(result.curves["percent"].keys()) <= 8
+
+
+def test_one_picture_wiped_to_another_and_on_to_a_colour():
+    rng = np.random.default_rng(0)
+    first, second = (torch.from_numpy(textures.noise(rng, (48, 64))[:3]) * share for share in (1, 0.5))
+    across = torch.linspace(0, 1, 64)
+    steps = [0] * 4 + np.linspace(0, 1.01, 10).tolist() + [1.01] * 4
+    frames = [torch.where(across < step, second, first) for step in steps]
+    frames += [torch.where(1 - across < step, 1.0, second) for step in steps]
+    result = difffx.fit(difffx.Dissolve(), difffx.Clip.from_frames(torch.stack(frames)))
+    assert len(result.passes) == 2 and result.passes[0][0] <= 4 and 14 <= result.passes[0][1] <= 23
+    assert result.metrics["psnr"] > 45
+    assert len(result.curves["percent"].keys()) <= 8
+
+
+def test_a_cursor_and_a_counter_enter_neither_the_sprite_nor_the_score(gl):
+    case = dissolve(57, np.r_[[-0.1] * 5, np.linspace(-0.1, 1, 12), [1] * 3])
+    clean = case_clip(case.draw(gl), case).read()
+    frames = clean.clone()
+    for index, frame in enumerate(frames):
+        frame[:, 60:70, 30 + 6 * index : 37 + 6 * index] = 255
+        frame[:, 2:8, 2 : 4 + index] = 255
+    result = difffx.fit(difffx.Dissolve(), difffx.Clip.from_frames(frames), frames=slice(None), crop=(0, 0, 160, 144))
+    assert (result.render()[0] - clean[0] / 255)[:, 10:].abs().max() < 0.1
+    assert result.effect.main[3, :10, :30].max() == 0
+    assert result.metrics["explained"] > 0.95
+
+
+def test_a_dark_sprite_over_a_dark_background_stays_opaque():
+    sprite = torch.zeros(4, 64, 64)
+    sprite[:, 8:56, 8:56], sprite[:3, 20:44, 20:44] = 1, 0.03
+    noise = torch.from_numpy(textures.noise(np.random.default_rng(1), (64, 64)))
+    effect = difffx.Dissolve(sprite, noise, percent=difffx.Curve([0, 1], [-0.2, 1.05]), edge_width=0.05)
+    frames = effect(torch.linspace(0, 1, 16), size=(64, 64), softness=0, background=(0.02, 0.02, 0.02)).detach()
+    result = difffx.fit(difffx.Dissolve(), difffx.Clip.from_frames(frames), crop=(0, 0, 64, 64))
+    assert result.effect.main[3, 20:44, 20:44].min() == 1
+    assert result.effect.main[3, :6].max() == 0
+
+
+def test_three_painted_key_frames_are_enough(gl):
+    case = dissolve(58, [-0.2, 0.5, 1.1])
+    frames = case_clip(case.draw(gl), case).read()
+    result = difffx.fit(difffx.Dissolve(), difffx.Clip.from_frames(frames, times=[0, 0.4, 1.5]))
+    assert (result.frames, result.times) == ([0, 1, 2], [0, 0.4, 1.5])
+    assert result.verdict != "poor" and result.metrics["blurred_psnr"] > 40
+    opacity = result.render([0, 0.2, 0.4, 0.7, 1.5], transparent=True)[:, 3].mean((1, 2))
+    assert opacity.diff().max() < 0

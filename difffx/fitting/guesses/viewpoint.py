@@ -21,6 +21,7 @@ from difffx.scene.camera import euler_angles, rotation_matrix
 
 _SIDES = 384  # tried all around the mesh
 _OUTLINE_PIXELS, _COLOUR_PIXELS = 80**2, 128**2
+_SHAPES = 256  # settings of the values that move vertices, tried from the best side
 _FINALISTS = 4
 _CONVINCING = 0.5  # of the loss of an empty frame
 _MARGIN = 0.25  # of the silhouette, around it: the search looks at no more of the frame
@@ -58,6 +59,13 @@ def search_view(problem: Problem, names: list[str], positions: list[int], also: 
     points, _ = climb(lambda tried: cost(tried, outline, 5), points, 0.12, 12, problem.generator)
     points = points[distinct(points[:, :3], 0.15)[: _FINALISTS * more]]
     points, _ = climb(lambda tried: cost(tried, colours, 2), points, 0.04, 14, problem.generator)
+    if also:  # they were only nudged while the view was far out
+        shapes = scattered(points[0, 6:], _SHAPES, problem.generator, near_start=False)
+        reshaped = orbit.aligned(torch.cat([points[0, :6].expand(_SHAPES, -1), shapes], 1))
+        reshaped = reshaped[cost(reshaped, colours, 3).argsort(stable=True)[: 2 * _FINALISTS]]
+        points, _ = climb(
+            lambda tried: cost(tried, colours, 2), torch.cat([points[:2], reshaped]), 0.03, 10, problem.generator
+        )
 
     def refined(values: Values) -> tuple[float, Values]:
         trial = window.branch()
@@ -123,6 +131,12 @@ class _Orbit:
         self.centre = (world.amin(0) + world.amax(0)) / 2
         self.radius = float((world - self.centre).norm(dim=1).max().clamp_min(1e-6))
         self.present_angles = self.stage.camera_rotation.view(3).cpu()
+        rect, size = self.stage.rect.view(4).cpu(), torch.tensor(view.size[::-1])
+        height = 2 * math.tan(math.radians(float(self.stage.fov) / 2))  # of the view, at a depth of 1
+        self.middle, self.per_pixel = (
+            (rect[:2] + rect[2:] / 2) * size,
+            height / (size[1] * rect[3]) * torch.tensor([1, -1]),
+        )
         cut = _scanned_cut(view.problem)
         self.intact = {cut.value: torch.tensor([float(cut.whole)])} if cut else {}
 
@@ -157,22 +171,20 @@ class _Orbit:
 
     def framed(self, angles: Tensor) -> Tensor:
         """Points at these angles, at which the mesh is as large as the silhouette and in its place."""
-        tangent = math.tan(math.radians(float(self.stage.fov) / 2))
-        (centre, spread), rect = _moments(self.seen[-1:]), self.stage.rect.view(4).cpu()
-        size = torch.tensor(self.view.size[::-1])
-        middle, per_pixel = (rect[:2] + rect[2:] / 2) * size, 2 * tangent / float(size[1] * rect[3])
-        flip, depth = per_pixel * torch.tensor([1, -1]), 1 / (_SPREADS_TO_RADIUS * spread * per_pixel)
-        start = torch.cat([((centre - middle) * flip * depth)[0], depth.log()[0], self.other_start])
-        points = torch.cat([angles, start.expand(len(angles), -1)], 1)
-        for _ in range(2):
-            parts = points.split(max(_TRIANGLES_AT_ONCE // len(self.faces), 1))
-            own_centre, own_spread = _moments(
-                torch.cat([self.view.coverage(self.values(part))[:, -1, 0] for part in parts])
-            )
-            growth = (spread / own_spread).clamp(0.05, 4)
-            points[:, 3:5] += ((centre - middle) / growth - (own_centre - middle)) * flip * points[:, 5:6].exp()
-            points[:, 5:6] -= growth.log()
-        return points
+        centre, spread = _moments(self.seen[:1])
+        depth = 1 / (_SPREADS_TO_RADIUS * spread * self.per_pixel[0])
+        start = torch.cat([((centre - self.middle) * self.per_pixel * depth)[0], depth.log()[0], self.other_start])
+        return self.aligned(self.aligned(torch.cat([angles, start.expand(len(angles), -1)], 1)))
+
+    def aligned(self, points: Tensor) -> Tensor:
+        """Moved until the first frame's silhouette has the centre and the spread of the clip's."""
+        first = self.view.problem.view([0], _OUTLINE_PIXELS)
+        parts = points.split(max(_TRIANGLES_AT_ONCE // len(self.faces), 1))
+        own_centre, own_spread = _moments(torch.cat([first.coverage(self.values(part))[:, 0, 0] for part in parts]))
+        centre, spread = _moments(self.seen[:1])
+        growth = (spread / own_spread).clamp(0.05, 4)
+        shift = ((centre - self.middle) / growth - (own_centre - self.middle)) * self.per_pixel * points[:, 5:6].exp()
+        return torch.cat([points[:, :3], points[:, 3:5] + shift, points[:, 5:6] - growth.log(), points[:, 6:]], 1)
 
 
 def _moments(covered: Tensor) -> tuple[Tensor, Tensor]:

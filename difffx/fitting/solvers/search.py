@@ -117,7 +117,7 @@ class _Search:
     def sharpen(self) -> None:
         """Along a valley that the softness of the descents has blurred, for as long as that pays."""
         before = math.inf
-        while _EXPLAINED < self.cost < _GAIN * before:
+        while _EXPLAINED < self.cost < _GAIN * before and not self.problem.is_out_of_time:
             before, firsts = self.cost, _LAST_SOFTNESS * torch.tensor([0.3, 1.0, 3.0])
             schedule = annealed(firsts, 2 * HARD, 8)
             self._keep_best(self._solver(_JUDGING_POINTS).improved(self.best.expand(len(firsts), -1), schedule))
