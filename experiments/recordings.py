@@ -1,8 +1,9 @@
-"""Scores on five public recordings of other people's dissolves, which are not part of this repository.
+"""Scores on public recordings of other people's dissolves, which are not part of this repository.
 
-python -m experiments.recordings FOLDER
+FOLDER has a folder for each, which holds a file named `recording`.
 """
 
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from scipy import ndimage
 from torch import Tensor
 
 import difffx
+from experiments.common import Row, markdown
 
 
 class Recording(NamedTuple):
@@ -39,47 +41,40 @@ def blurred_psnr(frames: Tensor, reference: Tensor) -> float:
 
 def fit_recording(folder: Path, name: str, *, guided: bool) -> difffx.Result:
     """From the file alone, or `guided` by the crop, the pass and the noise texture."""
-    clip, known = difffx.load_clip(folder / name / "recording.gif"), RECORDINGS[name]
+    clip = difffx.load_clip(next((folder / name).glob("recording.*")))
     if not guided:
         return difffx.fit(difffx.Dissolve(), clip)
-    noise = difffx.load_image(folder / name / "noise.png")
+    noise, known = difffx.load_image(folder / name / "noise.png"), RECORDINGS[name]
     return difffx.fit(difffx.Dissolve(noise=noise), clip, frames=known.frames, crop=known.crop)
 
 
-def held_out_scores(folder: Path, name: str) -> list[float]:
-    """With a mask recovered from every second frame: their score, and three scores of the others.
-
-    Those are with the curve as fitted, with only Percent refitted, and from a cross-fade of their neighbours.
-    """
-    known = RECORDINGS[name]
-    clip = difffx.load_clip(folder / name / "recording.gif").select(known.frames, known.crop)
-    result = difffx.fit(difffx.Dissolve(), clip, frames=range(0, len(clip), 2), crop=(0, 0, *known.crop[2:]))
-    played, frames = result.render(clip.times), clip.read() / 255
-    active = [position for position in range(len(clip) - 1) if clip.indices[position] in known.scored]
-    seen, unseen = (np.array([position for position in active if position % 2 == odd]) for odd in (0, 1))
-    faded = (frames[unseen - 1] + frames[unseen + 1]) / 2
-    held = result.parameters | {"background": result.background}
-    refitted = difffx.fit(result.effect, clip, fix=held, frames=slice(None), crop=(0, 0, *known.crop[2:])).render()
-    tried = ((played[seen], seen), (played[unseen], unseen), (refitted[unseen], unseen), (faded, unseen))
-    return [blurred_psnr(guess, frames[positions]) for guess, positions in tried]
+def row(folder: Path, name: str) -> Row:
+    alone, guided = fit_recording(folder, name, guided=False), ""
+    assert alone.clip
+    if name in RECORDINGS and (folder / name / "noise.png").exists():
+        result = fit_recording(folder, name, guided=True)
+        scored = [position for position, frame in enumerate(result.frames) if frame in RECORDINGS[name].scored]
+        guided = f"{blurred_psnr(result.render()[scored], result.clip.read()[scored] / 255):.1f} dB"
+    some = alone.clip.select(range(0, len(alone.clip), math.ceil(len(alone.clip) / 64)))
+    everything = blurred_psnr(
+        alone.render([alone.times[alone.frames.index(i)] for i in some.indices]), some.read() / 255
+    )
+    return {
+        "Recording": f"`{name}`",
+        "Pass": f"{alone.frames[0]}:{alone.frames[-1] + 1}",
+        "Verdict": alone.verdict,
+        "Score": f"{alone.metrics['blurred_psnr']:.1f} dB",
+        "With clutter": f"{everything:.1f} dB",
+        "Keys": len(alone.curves["percent"].keys()),
+        "Time": f"{alone.metrics['seconds']:.0f} s",
+        "Guided": guided,
+    }
 
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(exists=True, path_type=Path))
 def main(folder: Path) -> None:
-    print("| Recording | Guided | File alone | Score | Alternate frames |\n|---|---|---|---|---|")
-    for name, known in RECORDINGS.items():
-        guided = "no noise texture"
-        if (folder / name / "noise.png").exists():
-            result = fit_recording(folder, name, guided=True)
-            scored = [position for position, frame in enumerate(result.frames) if frame in known.scored]
-            score = blurred_psnr(result.render()[scored], result.clip.read()[scored] / 255)
-            guided = f"{score:.1f} dB in {result.metrics['seconds']:.0f} s"
-        alone = fit_recording(folder, name, guided=False)
-        found = f"{alone.frames[0]}:{alone.frames[-1] + 1}, `{','.join(map(str, alone.crop))}`"
-        score = f"{alone.metrics['blurred_psnr']:.1f} dB in {alone.metrics['seconds']:.0f} s"
-        held_out = ", ".join(f"{value:.1f}" for value in held_out_scores(folder, name))
-        print(f"| `{name}` | {guided} | {found} | {score} | {held_out} dB |", flush=True)
+    click.echo(markdown([row(folder, path.parent.name) for path in sorted(folder.glob("*/recording.*"))]))
 
 
 if __name__ == "__main__":

@@ -120,7 +120,8 @@ def _scored(gl: OpenGL, case: cases.Case, result: difffx.Result) -> Trial:
             abs(math.remainder(error, math.tau)) <= result.uncertainty.get(name, 0) for name, error in errors.items()
         ]
         return Trial(cases.wave_error(case.parameters, result.parameters), result, within)
-    true, found = case.parameters["percent"][result.frames], result.estimates["percent"]
+    # By time, since a GIF stores equal frames as one.
+    true, found = np.interp(result.times, case.times, case.parameters["percent"]), result.estimates["percent"]
     return Trial(percent_error(gl, case, result), result, ((found.low <= true) & (true <= found.high)).tolist())
 
 

@@ -22,7 +22,7 @@ def test_a_turned_flat_quad_is_drawn_as_a_turned_mesh():
 
 @pytest.mark.parametrize("given", [True, False])
 def test_a_sprite_that_moves_scales_and_turns(gl, given):
-    case = cases.burn_case(71, frames=16, size=(160, 160))
+    case = (cases.burn_case if given else cases.dissolve_case)(71, frames=16, size=(160, 160))
     moving = cases.moving_sprite(case, 71)
     result = difffx.fit(case_effect(case) if given else difffx.Dissolve(), case_clip(moving.draw(gl), case))
     assert {"rect", "rotation"} <= result.curves.keys()

@@ -181,7 +181,8 @@ def test_a_cursor_and_a_counter_enter_neither_the_sprite_nor_the_score(gl):
     result = difffx.fit(difffx.Dissolve(), difffx.Clip.from_frames(frames), frames=slice(None), crop=(0, 0, 160, 144))
     assert (result.render()[0] - clean[0] / 255)[:, 10:].abs().max() < 0.1
     assert result.effect.main[3, :10, :30].max() == 0
-    assert result.metrics["explained"] > 0.95
+    assert any("left out of the score" in note for note in result.notes)
+    assert result.metrics["blurred_psnr"] > blurred_psnr(clean / 255, frames / 255) + 6
 
 
 def test_a_dark_sprite_over_a_dark_background_stays_opaque():

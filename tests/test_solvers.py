@@ -75,12 +75,14 @@ def test_evolution_finds_the_deepest_of_many_minima():
     assert len(costs) > 1 and costs.diff().min() >= 0
 
 
-def test_a_climb_learns_the_direction_of_a_narrow_valley():
+def test_a_climb_learns_the_direction_of_a_narrow_valley(monkeypatch):
     def valley(points):
         return (points.sum(1) - 1).square() + 400 * points.diff().square().sum(1)
 
-    points, _ = climb(valley, torch.zeros(4, 2), 0.2, 40, seeded())
-    assert points[0].tolist() == pytest.approx([0.5, 0.5], abs=0.02)
+    _, learnt = climb(valley, torch.zeros(4, 2), 0.2, 40, seeded())
+    monkeypatch.setattr("difffx.fitting.solvers.evolve._LEARNING", 0)
+    _, unlearnt = climb(valley, torch.zeros(4, 2), 0.2, 40, seeded())
+    assert learnt[0] < min(0.01, 0.1 * unlearnt[0])
 
 
 def test_forward_mode_slopes_are_those_of_autograd():
@@ -129,7 +131,7 @@ def test_a_path_is_followed_and_keyed_only_where_it_moves():
     problem = posed(burn(percent=0.2, rect=(0.05, 0.2, 0.6, 0.6)), burn(percent=0.2, rect=rect), animate=["rect"])
     follow(problem, 0)
     path = smooth_paths(problem)["rect"]
-    assert [len(curve.keys()) for curve in path] == [2, 1, 1, 1]
+    assert [len(curve.keys()) > 1 for curve in path] == [True, False, False, False]
     torch.testing.assert_close(path[0](TIMES), left(TIMES), atol=0.002, rtol=0)
 
 

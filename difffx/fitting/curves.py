@@ -94,7 +94,7 @@ class _Course:
         return curve if self.misses(smooth).any() else smooth
 
     def is_mistimed(self, curve: Curve) -> bool:
-        """Whether it misses no frame by more than a recorder would, which takes each up to half a frame off its time."""
+        """Whether a recorder explains all that it misses, by taking each frame up to half a frame off its time."""
         return bool((self.misses(curve) <= np.abs(np.gradient(curve(self.times).numpy())) / 2 + 1e-9).all())
 
 

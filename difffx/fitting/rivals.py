@@ -8,7 +8,8 @@ from difffx.fitting.solvers.scan import scan
 from difffx.fitting.unknowns import Values
 
 _MOST_TRIED, _MOST_REPORTED = 6, 3
-_AS_WELL, _ROUNDING = 1.15, 2e-5  # times the loss, and what a few pixels on the other side of an edge add to it
+_AS_WELL, _ROUNDING = 1.15, 2e-5  # times the loss, and what rounding adds to it
+_STRAY_PIXELS = 0.01  # of the loss half-way between the two: a few pixels on the other side of an edge
 _APART = 0.05  # of a range
 _RIDGE = 1.5  # times the loss half-way between, without which the two are ends of one valley
 
@@ -37,11 +38,9 @@ def rival_optima(problem: Problem) -> list[Values]:
         )
         values = {name: trial.values[name] for name in candidate}
         halfway = {name: (value + problem.values[name]) / 2 for name, value in values.items()}
-        if (
-            found < limit
-            and all(_differences(problem, values, known) for known in ({}, *rivals))
-            and loss(halfway) > _RIDGE * limit
-        ):
+        ridge = loss(halfway)
+        fits_as_well = found < limit + _STRAY_PIXELS * ridge and ridge > _RIDGE * limit
+        if fits_as_well and all(_differences(problem, values, known) for known in ({}, *rivals)):
             rivals.append(_differences(problem, values, {}))
     return rivals[:_MOST_REPORTED]
 

@@ -41,6 +41,8 @@ def set_clutter_aside(problem: Problem, cut: Cut, *, only_beside: bool = False) 
     noise = float(_deviation(residual, states, usual)[settled][::7].median())
     has_scenery = problem.main in problem.recovered or problem.picture is not None
     threshold = max(_FAINTEST_SCENERY if has_scenery else _FAINTEST_CURSOR, _ABOVE_NOISE * noise)
+    if problem.picture is None:  # a counter's digit may be there more often than not
+        usual[1] *= ~((_deviation(residual, states, usual) > threshold) & states[1]).any(0)
     whole, gone, unusual, strange = _marked(problem, cut, only_beside, usual, threshold)
     if not only_beside:
         # What has been there ever since the cut, or right up to it, is the effect's: an edge, or a layer behind.

@@ -23,6 +23,7 @@ _LEAP = 3  # times as far, for frames that are not neighbours: a pale sprite loo
 _FAINT = 0.02  # the least difference that is more than rounding
 _TOUCHING = 0.15  # of the outline of what changes, the most that a mere neighbour shares
 _MARGIN = 0.05  # of the frame: with this much of a plain background showing around it, a picture is a sprite
+_SWEPT = 0.3  # of a hole
 _MOST_FRAMES = 256
 _FLAT = 0.85  # the share of one colour that makes a picture a plain background, with a panel or a button on it
 
@@ -129,7 +130,7 @@ class Footage:
             if between_ends.any()
             else changing
         )
-        changing = _without_specks(changing)
+        changing = _without_specks(changing | _swept_holes(between_ends, changing))
         if self.colour is None:
             closed = ndimage.binary_fill_holes(bridged(changing))
             border = np.concatenate([changing[0], changing[-1], changing[:, 0], changing[:, -1]])
@@ -153,6 +154,13 @@ class Footage:
         apart = distance(self.frames[self.whole], self.gone)[torch.from_numpy(~bridged(self.changing.numpy()))]
         noise = apart[apart < SAME][:: max(1, len(apart) // _SAMPLES)]
         return min(max(1.5 * float(noise.quantile(0.9)), _FAINT), SAME) if len(noise) > 16 else SAME / 2
+
+
+def _swept_holes(outline: np.ndarray, changing: np.ndarray) -> np.ndarray:
+    """A part of the background's colour is known from a real hole by the edge that passes over it."""
+    labels, count = ndimage.label(ndimage.binary_fill_holes(outline) & ~outline)
+    shares = ndimage.mean(changing, labels, np.arange(1, count + 1)) if count else []
+    return np.r_[False, np.greater(shares, _SWEPT)][labels]
 
 
 def _without_specks(marked: np.ndarray) -> np.ndarray:

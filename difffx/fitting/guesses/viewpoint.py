@@ -75,7 +75,8 @@ def search_view(problem: Problem, names: list[str], positions: list[int], also: 
         losses = [refine(view, names + also + trial.scanned, Stage(0.0, cell, 8)) for cell in (4, 2)]
         return losses[-1], trial.values
 
-    tried = [refined({name: x[0, 0] for name, x in orbit.values(point[None]).items()}) for point in points[: 2 * more]]
+    best = orbit.values(points[: 2 * more])
+    tried = [refined({name: best[name][index, 0] for name in names + also}) for index in range(len(best[names[0]]))]
     loss, found = min([(float(robust_loss(colours.residual(cell=2))), window.values), *tried], key=lambda pair: pair[0])
     # The side from which a mesh looks much the same is the likeliest mistake.
     turned = min(orbit.half_turned(found), key=lambda values: float(robust_loss(colours.residual(values, cell=2))))

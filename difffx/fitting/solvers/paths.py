@@ -11,6 +11,8 @@ from difffx.fitting.problem import Problem
 from difffx.fitting.solvers.least_squares import Stage, refine, robust_loss, root_weights
 from difffx.fitting.solvers.scan import scan_view
 from difffx.fitting.solvers.secants import linearise
+from difffx.fitting.unknowns import Values
+from difffx.fitting.verdict import measure
 from difffx.language.curve import Curve
 from difffx.language.keys import hermite_basis
 
@@ -19,7 +21,9 @@ _STAGES = (Stage(0.0, 6, 4, enough=0.1), Stage(0.0, 2, 6, enough=0.05))
 _RECENT, _LEARNING = 3, 0.7  # frames on which shared values are refined, and the share of the clip that settles them
 _FEWEST_PIXELS = 24  # with less to see, it is taken to go on as it went
 _KEY_COUNTS = (2, 3, 4, 5, 6, 8, 12, 16, 24, 32)
-_ALLOWANCE = 0.05  # of the error, for a curve with fewer keys or a component that stands still
+_JUDGED_FRAMES, _JUDGED_PIXELS = 48, 2**21
+_ALLOWANCE = 0.1  # of the error, for a curve with fewer keys or a component that stands still
+_UNSEEN = 5e-4  # of the change in the clip: what a few pixels on the other side of an edge add to the error
 _NOTHING = 2e-6  # a mean squared error
 
 
@@ -40,9 +44,9 @@ def follow(problem: Problem, first: int, shared: Sequence[str] = ()) -> None:
                 for share in (1, 0)
             ]
             view.commit(guesses[0])
+            scan_view(view, halvings=2)
             if (seen := foreground(view).sum()) < _FEWEST_PIXELS:
                 continue
-            scan_view(view, halvings=2)
             if (view.coverage() > 0.1).sum() < 0.5 * seen:  # out of place, it fits best by vanishing
                 view.commit({name: problem.values[name][[before]] for name in problem.scanned})
             view.commit(min(guesses, key=lambda guess: float(robust_loss(view.residual(guess, cell=4)))))
@@ -64,12 +68,15 @@ def smooth_paths(problem: Problem) -> dict[str, tuple[Curve, ...]]:
     names, times = problem.followed, problem.times.double()
     if not names:
         return {}
-    curvatures, error = _curvatures(problem, names)
+    curvatures, view = _curvatures(problem, names), problem.view(problem.spread(_JUDGED_FRAMES), _JUDGED_PIXELS)
+    widths = [problem.values[name][0].numel() for name in names]
     found = torch.cat([problem.values[name].view(len(times), -1) for name in names], 1).double()
     # Where the frames say nothing, a value keeps near what it was taken to be.
     spans = torch.cat([torch.full((problem.values[n][0].numel(),), problem.params[n].span) for n in names]).double()
     curvatures = curvatures + (0.1 * _NOTHING / spans.square()).diag()
-    allowed = _ALLOWANCE * error + _NOTHING
+
+    def as_values(path: Tensor) -> Values:
+        return {name: part.float().view_as(problem.values[name]) for name, part in zip(names, path.split(widths, 1))}
 
     def fitted(count: int, still: Tensor) -> tuple[Tensor, Tensor, Tensor, float]:
         knots = torch.linspace(times[0], times[-1] + 1e-6 * (len(times) == 1), count, dtype=torch.float64)
@@ -80,18 +87,16 @@ def smooth_paths(problem: Problem) -> dict[str, tuple[Curve, ...]]:
         normal = (design.mT @ curvatures @ design).sum(0)
         normal += (1e-9 * normal.diagonal() + 1e-15).diag()
         solution = torch.linalg.solve(normal, (design.mT @ curvatures @ found[..., None]).sum(0))[:, 0]
-        away = design @ solution - found
-        return (
-            knots,
-            (spread @ solution).view(len(still), 2, count),
-            found + away,
-            float(torch.einsum("ti,tij,tj", away, curvatures, away)) / len(times),
-        )
+        path = design @ solution
+        residual = view.residual({name: value[view.positions] for name, value in as_values(path).items()}, cell=2)
+        return knots, (spread @ solution).view(len(still), 2, count), path, float(robust_loss(residual))
 
     still = torch.zeros(len(spans), dtype=torch.bool)
     counts = [count for count in _KEY_COUNTS if count <= max(len(times) // 2, 2)]
-    least = fitted(counts[-1], still)[3]
-    count = next(count for count in counts if fitted(count, still)[3] <= least + allowed)
+    losses = {count: fitted(count, still)[3] for count in counts}
+    least = min(losses.values())
+    allowed = _ALLOWANCE * least + _UNSEEN * measure(problem, quick=True).change + _NOTHING
+    count = next(count for count in counts if losses[count] <= least + allowed)
     for index in range(len(still)):
         still[index] = True
         still[index] = fitted(count, still)[3] <= least + 1.5 * allowed
@@ -102,21 +107,17 @@ def smooth_paths(problem: Problem) -> dict[str, tuple[Curve, ...]]:
         else Curve(knots.tolist(), values.tolist(), slopes.tolist())
         for is_still, (values, slopes) in zip(still, keys)
     )
-    widths = [problem.values[name][0].numel() for name in names]
-    problem.values |= {
-        name: part.float().view_as(problem.values[name]) for name, part in zip(names, path.split(widths, 1))
-    }
+    problem.values |= as_values(path)
     return {name: tuple(itertools.islice(curves, width)) for name, width in zip(names, widths)}
 
 
-def _curvatures(problem: Problem, names: Sequence[str]) -> tuple[Tensor, float]:
-    """`(T, K, K)`: how fast each frame's mean squared error grows away from the present values. And that error."""
-    curvatures, errors = [], []
+def _curvatures(problem: Problem, names: Sequence[str]) -> Tensor:
+    """`(T, K, K)`: how fast each frame's mean squared error grows away from the present values."""
+    curvatures = []
     for position in range(len(problem.times)):
         view = problem.view([position], _FRAME_PIXELS)
         residual, steps = view.residual(cell=2), dict(problem.steps)
         linear = linearise(view, [tuple(names)], view.values(), residual, root_weights(residual), 0.0, 2)
         inverse, problem.steps = torch.linalg.pinv(linear.steps), steps
         curvatures.append(inverse @ linear.normal @ inverse.T / residual.numel())
-        errors.append(float(robust_loss(residual)))
-    return torch.stack(curvatures), sum(errors) / len(errors)
+    return torch.stack(curvatures)

@@ -19,9 +19,9 @@ _GRID = 33  # values across the range: an edge thinner than their spacing needs 
 _EQUAL_SHARE, _EQUAL_SHARE_IF_LOSSY = 0.01, 0.06
 _ROUNDING = 0.25 * (0.5 / 255) ** 2
 _DETERMINED_SHARE = 0.01
-import os
-
-_UNEXPLAINED = float(os.environ.get("K", 0.5))
+# The true value may fit worse than the best by as much as the fit leaves unexplained, since a codec's errors are not
+# independent. With half of that, the ranges of a sprite of 30 pixels in H.264 held only four true values in five.
+_UNEXPLAINED = 1.0
 _LEAST_RANGE = 5e-4  # of the whole, either way: a driver filters textures in 8 bits
 _NUDGE = 0.005  # of a range
 _FAINTEST = 0.5  # the share of a speck's contrast that compression may leave

@@ -25,7 +25,9 @@ _SOFTEST, _LAST_SOFTNESS = 0.15, 0.003
 _LARGEST_FEATURE = 7  # unknowns: more cannot be hit upon together
 _SCREENED_PIXELS, _PIXELS_AT_ONCE = 2**22, 2**18
 _LEVELS = 7  # of an animated value, tried in each frame for each candidate
+_SAME = 0.01  # of every range: descents this near each other will end alike
 _GAIN = 0.97  # a hop that leaves more of the cost than this has found nothing new
+_PROMISING = 0.03  # of the cost at the start: an optimum this near the best may be a rival, once it is refined
 _EXPLAINED = 1e-5  # a cost that rounding to 8 bits nearly reaches
 
 
@@ -72,7 +74,7 @@ class _Search:
         self.features = self._features()
         self.judge = self._solver(_JUDGING_POINTS)
         self.best = self.unknowns.encode(values)
-        self.cost = float(self.judge.costs(self.best[None]))
+        self.cost = self.first_cost = float(self.judge.costs(self.best[None]))
         self.optima = [self.best[None]]
 
     def start(self, guesses: Values) -> None:
@@ -125,7 +127,8 @@ class _Search:
     def leave_rivals(self) -> None:
         optima = torch.cat(self.optima)
         costs = torch.cat([self.judge.costs(some) for some in optima.split(16)])
-        optima = torch.cat([self.best[None], optima[costs.argsort()][: int((costs < 1.5 * self.cost + 1e-4).sum())]])
+        close = int((costs < self.cost + max(0.5 * self.cost, _PROMISING * self.first_cost)).sum())
+        optima = torch.cat([self.best[None], optima[costs.argsort()][:close]])
         others = (
             distinct(optima[:, self.unknowns.marked(set(self.shared) - set(self.colours))], 0.05)[1:4]
             if self.features
@@ -146,7 +149,8 @@ class _Search:
         )
         schedule = annealed(first, _LAST_SOFTNESS, 9)
         for rows, count in ((slice(3), 2 * _FINALISTS), (slice(3, 6), _FINALISTS), (slice(6, 9), _FINALISTS // 2)):
-            kept = solver.costs(starts, _LAST_SOFTNESS).argsort(stable=True)[:count]
+            order = solver.costs(starts, _LAST_SOFTNESS).argsort(stable=True)
+            kept = order[distinct(starts[order], _SAME)[:count]]
             starts, schedule = starts[kept], schedule[:, kept]
             starts = solver.improved(starts, schedule[rows])
         self.optima.append(starts)
