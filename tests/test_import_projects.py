@@ -240,16 +240,15 @@ def test_a_godot_4_material_keeps_what_difffx_cannot_draw_but_no_script(tmp_path
         export(kind(), tmp_path / "C", times=TIMES)
 
 
-def test_a_fit_says_that_nothing_moves_and_leaves_alone_what_does_not_show(tmp_path):
+def test_a_fit_finds_what_moves_and_leaves_alone_what_does_not_show(tmp_path):
     body = "float left = uv.x + 0.3 * sin(9 * uv.y) - _Cut; clip(left); return left < _Width ? _Edge.rgba : uv.xyxy;"
     properties = '_Cut ("", Range(0, 1)) = 0 _Width ("", Range(0, 0.3)) = 0.1 _Edge ("", Color) = (0, 1, 0, 0.25)'
     kind = unity(tmp_path, body, "float _Cut, _Width; float4 _Edge;", properties)
     truth = kind(_Cut=difffx.Curve([0.0, 0.9], [0.1, 0.8]), _Edge=(1.0, 0.1, 0.9, 1.0))
     clip = difffx.load_clip(save_clip(tmp_path / "clip", truth), fps=10)
-    assert "name what moves with --animate (_Cut, _Width)" in difffx.fit(kind(), clip).cause
-    assert difffx.fit(kind(), clip, animate=["_Cut"]).parameters["_Edge"] == pytest.approx(
-        [1, 0.1, 0.9, 0.25], abs=0.02
-    )
+    result = difffx.fit(kind(), clip)
+    assert list(result.curves) == ["_Cut"]
+    assert result.parameters["_Edge"] == pytest.approx([1, 0.1, 0.9, 0.25], abs=0.02)
 
 
 def test_inspect(capsys):

@@ -74,7 +74,7 @@ def cli() -> None:
 @click.option("--material", type=_FILE, help="A Unity .mat whose values to hold, or with --free to start from.")
 @click.option("--curve", type=_FILE, help="A Unity .anim whose curves to hold, or with --free to start from.")
 @_renaming
-@click.option("--linear", is_flag=True, default=None, help="The clip comes from a linear-colour project. [found]")
+@click.option("--linear/--no-linear", default=None, help="The clip comes from a linear-colour project. [found]")
 @click.option("--mipmaps/--no-mipmaps", default=None, help="Give textures mip levels. [found]")
 @click.option("--wrap", type=click.Choice(["repeat", "clamp", "mirror"]), help="How textures wrap. [repeat]")
 @click.option(

@@ -18,6 +18,7 @@ _TURNING_BACK = 0.005  # a smaller step back, beyond what the frames leave open,
 _CLEARANCE = 0.015  # of a rest from the value at which the effect begins to show
 _PLAIN_KEYS, _MOST_SMOOTH_KEYS, _MOST_KEYS = 8, 24, 256
 _PLAINER_COSTS = 1.2  # times the error, the most that a curve of few keys may leave
+_ROUNDING = 1e-6  # what rounding to 8 bits adds to a mean squared error
 _JUDGED_FRAMES = 64
 
 
@@ -27,8 +28,8 @@ def artists_curve(problem: Problem, name: str, close: Estimates, wide: Estimates
     course = _Course.of(times, close, declared or _direction(wide, _TURNING_BACK * span), span)
     curve = course.reduced(_PLAIN_KEYS)
     if course.misses(curve).any():
-        curve = course.plainest()
-        curve = curve if _will_do(problem, name, course, curve) else course.faithful()
+        plain = (course.plainest(most) for most in (_PLAIN_KEYS, 2)[: 1 + _is_ours(problem, name, course)])
+        curve = next((tried for tried in plain if _will_do(problem, name, course, tried)), None) or course.faithful()
     return Curve.from_keys(curve.keys(), monotone=declared)
 
 
@@ -66,7 +67,7 @@ class _Course:
             times, values, tolerance, low=self.low, high=self.high, max_keys=most, monotone=self.direction
         )
 
-    def plainest(self) -> Curve:
+    def plainest(self, most: int) -> Curve:
         """Of few keys, none of which is spent on a rest at either end."""
         first, last = (
             int((np.maximum.accumulate(self.low[::way]) <= np.minimum.accumulate(self.high[::way])).sum())
@@ -77,10 +78,10 @@ class _Course:
         values, low, high, ends = self.values[moving].copy(), self.low[moving], self.high[moving], [0, -1]
         clearance = np.minimum(_CLEARANCE * self.span, (high - low)[ends] / 2)
         values[ends] = values[[1, -2]].clip(low[ends] + clearance, high[ends] - clearance)
-        if len(values) <= _PLAIN_KEYS:
+        if len(values) <= most:
             return _through(self.times[moving], values)
         tolerance = _TOLERANCE * self.span
-        return reduce_keys(self.times[moving], values, tolerance, max_keys=_PLAIN_KEYS, monotone=self.direction)
+        return reduce_keys(self.times[moving], values, tolerance, max_keys=most, monotone=self.direction)
 
     def faithful(self) -> Curve:
         """Through every range: with keys on the frames that need them, unless a smooth one does with fewer."""
@@ -105,26 +106,26 @@ def _through(times: list[float], values: np.ndarray) -> Curve:
     return Curve(times, values.tolist(), PchipInterpolator(times, values)(times, 1).tolist())
 
 
+def _is_ours(problem: Problem, name: str, course: _Course) -> bool:
+    """The values of a given mask mean something, and those of a recovered one are the fit's to choose."""
+    cut = problem.cut
+    return bool(cut and cut.value == name and cut.mask in problem.recovered and course.direction)
+
+
 def _will_do(problem: Problem, name: str, course: _Course, curve: Curve) -> bool:
     """If so, a recovered mask is also bent to suit it, where that helps."""
 
     def judged(state: Problem, played: np.ndarray) -> Measures:
         state.values[name] = torch.from_numpy(played).float()
-        return measure(state, among=state.spread(_JUDGED_FRAMES))
+        return measure(state, among=state.spread(_JUDGED_FRAMES) if len(played) > _JUDGED_FRAMES else None)
 
     played, states = curve(course.times).numpy(), [problem]
-    # The values of a given mask mean something, and those of a recovered one are the fit's to choose.
-    if (
-        is_ours := problem.cut
-        and problem.cut.value == name
-        and problem.cut.mask in problem.recovered
-        and course.direction
-    ):
+    if is_ours := _is_ours(problem, name, course):
         states.append(problem.branch())
         _remap_mask(states[-1], played, played.clip(course.low, course.high))
     best = judged(problem, course.values)
     least, state = min(((judged(state, played).blurred, state) for state in states), key=lambda pair: pair[0])
-    costs_little = least + best.floor < _PLAINER_COSTS * (best.blurred + best.floor)
+    costs_little = least < _PLAINER_COSTS * best.blurred + _ROUNDING
     if not costs_little and not (is_ours and best.is_lossy and course.is_mistimed(curve)):
         return False
     problem.effect.set(**{texture: state.effect.textures()[texture] for texture in problem.recovered})

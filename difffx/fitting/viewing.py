@@ -41,7 +41,8 @@ def find_view(problem: Problem, moving: list[str]) -> None:
     names, positions = problem.viewing, clearest(problem)
     lens = [name for name in problem.effect.stage_names("fov") if name in problem.free and name not in problem.animated]
     problem.found |= {*names}
-    is_found = any(search_view(problem, names, positions, moving) or problem.is_out_of_time for _ in range(_SEARCHES))
+    searches = range(_SEARCHES if problem.is_view_free else 1)
+    is_found = any(search_view(problem, names, positions, moving) or problem.is_out_of_time for _ in searches)
     if problem.followed:
         follow(problem, positions[0], moving)
         return

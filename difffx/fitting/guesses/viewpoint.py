@@ -22,6 +22,7 @@ from difffx.scene.camera import euler_angles, rotation_matrix
 _SIDES = 384  # tried all around the mesh
 _OUTLINE_PIXELS, _COLOUR_PIXELS = 80**2, 128**2
 _SHAPES = 256  # settings of the values that move vertices, tried from the best side
+_NO_SILHOUETTE = 0.95  # of the frame
 _FINALISTS = 4
 _CONVINCING = 0.5  # of the loss of an empty frame
 _MARGIN = 0.25  # of the silhouette, around it: the search looks at no more of the frame
@@ -35,7 +36,7 @@ def search_view(problem: Problem, names: list[str], positions: list[int], also: 
     of these frames. What `also` shapes the mesh is searched with them. Returns whether the view is convincing.
     """
     seen = foreground(problem.view(positions)).any(0).cpu()
-    if not seen.any():
+    if not 0 < seen.float().mean() < _NO_SILHOUETTE:
         return False
     window = problem.window(positions, _around(seen, problem))
     window.animated = window.scanned

@@ -6,7 +6,6 @@ from torch import Tensor
 
 from difffx.fitting.smoothing import resized
 from difffx.fitting.solvers.descent import descend
-from difffx.fitting.verdict import measure
 from difffx.fitting.view import View
 from difffx.scene.colour import quantised
 
@@ -50,10 +49,10 @@ def _rescan(view: View, name: str) -> None:
         effect.set(**{name: mask + shift})
         errors.append(view.residual().square().sum((0, 1)).cpu())
     costs, distances, tried = torch.stack(errors).numpy(), shifts.abs()[:, None, None], []
-    for spread in _SPREADS if measure(view.problem, quick=True).flickers else (0.0, *_SPREADS):
+    for spread in _SPREADS:
         pooled = torch.from_numpy(ndimage.gaussian_filter(costs, (0, spread, spread)))
         best = shifts[(pooled * (1 + 4 * distances) + 0.02 * distances).argmin(0)].numpy()
-        best = ndimage.gaussian_filter(ndimage.median_filter(best, 3 if spread else 1), 0.9 * spread)
+        best = ndimage.gaussian_filter(ndimage.median_filter(best, 3), 0.9 * spread)
         shifted = (mask + resized(torch.from_numpy(best)[None], mask.shape[1:]).to(mask.device)).clamp(0, 1)
         effect.set(**{name: shifted})
         tried.append((float(view.error()), shifted))
