@@ -9,6 +9,7 @@ from difffx.fitting.outcome import Estimates
 from difffx.fitting.problem import Problem
 from difffx.fitting.verdict import Measures, measure
 from difffx.language.curve import Curve, Monotone
+from difffx.language.declarations import Param
 from difffx.language.keys import reduce_keys
 from difffx.scene.colour import quantised
 
@@ -24,8 +25,8 @@ _JUDGED_FRAMES = 64
 
 def artists_curve(problem: Problem, name: str, close: Estimates, wide: Estimates, times: list[float]) -> Curve:
     """It passes through the `close` ranges, unless that takes many keys for little. The `wide` ones hold the truth."""
-    span, declared = problem.params[name].span, getattr(problem.effect.values()[name], "monotone", None)
-    course = _Course.of(times, close, declared or _direction(wide, _TURNING_BACK * span), span)
+    param, declared = problem.params[name], getattr(problem.effect.values()[name], "monotone", None)
+    course = _Course.of(times, close, declared or _direction(wide, _TURNING_BACK * param.span), param)
     curve = course.reduced(_PLAIN_KEYS)
     if course.misses(curve).any():
         plain = (course.plainest(most) for most in (_PLAIN_KEYS, 2)[: 1 + _is_ours(problem, name, course)])
@@ -45,17 +46,18 @@ class _Course:
     span: float
 
     @classmethod
-    def of(cls, times: list[float], found: Estimates, direction: Monotone, span: float) -> "_Course":
+    def of(cls, times: list[float], found: Estimates, direction: Monotone, param: Param) -> "_Course":
         values, low, high = (np.array(column) for column in found[:3])
         if direction:
             rising = slice(None, None, 1 if direction == "increasing" else -1)
             floor = np.maximum.accumulate(low[rising])[rising]
             ceiling = np.minimum.accumulate(high[rising][::-1])[::-1][rising]
             low, high = np.minimum(floor, ceiling), np.maximum(floor, ceiling)
-        values, tolerance = values.clip(low, high), _TOLERANCE * span
-        # Just outside a wide range may lie a jump, so the tolerance is not added to it.
-        low, high = np.minimum(low + tolerance, values), np.maximum(high - tolerance, values)
-        return cls(times, values, low, high, direction, span)
+        # Just outside a wide range may lie a jump, so the tolerance is not added to it, but at the parameter's ends.
+        values, inset = values.clip(low, high), _TOLERANCE * param.span * (high - low > _TURNING_BACK * param.span)
+        low = np.minimum(low + inset * (low > param.low), values)
+        high = np.maximum(high - inset * (high < param.high), values)
+        return cls(times, values, low, high, direction, param.span)
 
     def misses(self, curve: Curve) -> np.ndarray:
         played = curve(self.times).numpy()

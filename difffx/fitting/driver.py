@@ -7,35 +7,35 @@ from collections.abc import Sequence
 
 import torch
 
-from difffx.fitting.guesses.backdrop import guess_background, refit_background
+from difffx.fitting.guesses.backdrop import refit_background
 from difffx.fitting.guesses.edge import edge_starts
-from difffx.fitting.guesses.searches import busy_frames, search_placement, search_start, search_vertices
+from difffx.fitting.guesses.searches import search_placement, search_start, search_vertices
 from difffx.fitting.hypotheses import choose_filter, filter_note, reconsider
+from difffx.fitting.outset import set_out, viewports
 from difffx.fitting.problem import Problem
 from difffx.fitting.simplify import on_whole_pixels, round_placement, showing, without_needless_widths
-from difffx.fitting.solvers.least_squares import Stage, prefer, refine, robust_loss
+from difffx.fitting.solvers.least_squares import Stage, prefer, refine
 from difffx.fitting.solvers.paths import follow, smooth_paths
 from difffx.fitting.solvers.scan import scan
 from difffx.fitting.solvers.search import explore
-from difffx.fitting.unknowns import BACKGROUND, START, Values
+from difffx.fitting.unknowns import BACKGROUND, START
 from difffx.fitting.verdict import EXPLAINED_ENOUGH, Measures, measure
 from difffx.fitting.viewing import clearest, find_view, has_lost_the_view
 
 # Each attempt is a search this many times the size of the first. A fit that explains the clip ends them.
 _EFFORTS = (1, 4, 8)
-_AS_GIVEN_LEAVES = 0.9  # of the error of a sprite that the clip has placed
 _FIRST_POLISH = (Stage(0.01, 2, 8, enough=0.1), Stage(0.0, 2, 12, enough=0.05))
 _LAST_POLISH = Stage(0.0, 2, 10, enough=0.02)
 
 
 def solve(problem: Problem) -> None:
-    _lay_out(problem)
+    set_out(problem)
     if missing := sorted(problem.anatomy.textures - problem.effect.given - {problem.main, *problem.recovered}):
         problem.doubts += [f"The effect reads a {missing[0]} texture, and none was given."] * problem.is_traced
     if problem.objection:
         return
     attempts = []
-    for effort, rect in itertools.product(_EFFORTS, _viewports(problem)):
+    for effort, rect in itertools.product(_EFFORTS, viewports(problem)):
         attempt = problem.branch()
         attempt.values |= rect
         attempts.append((_attempt(attempt, effort), attempt))
@@ -51,57 +51,6 @@ def settle(problem: Problem) -> None:
     if problem.recovered or not measure(problem, among=problem.spread(8, problem.active)).at_noise_floor:
         _improve(problem)
     _finish(problem)
-
-
-def _lay_out(problem: Problem) -> None:
-    if problem.cut and problem.effect.mesh is None and not problem.followed:
-        # Only this needs SciPy, whose import takes half as long as a whole fit of a Web.
-        from difffx.fitting.guesses.layout import lay_out
-
-        as_given = problem.branch()
-        lay_out(problem, problem.cut)
-        if not problem.recovered and not problem.objection:
-            _prefer_as_given(problem, as_given)
-    else:
-        _take_as_given(problem)
-
-
-def _take_as_given(problem: Problem) -> None:
-    guess_background(problem)
-    problem.active = busy_frames(problem)
-
-
-def _prefer_as_given(problem: Problem, as_given: Problem) -> None:
-    """The ends of a clip mislead where it is never whole or never gone, or where more than the mask orders the cut."""
-    positions, mask_as_given = problem.spread(6, problem.active), problem.branch()
-
-    def loss(state: Problem) -> float:
-        excerpt = state.excerpt(positions, 2**15)
-        scan(excerpt, halvings=3)
-        return float(robust_loss(excerpt.view(excerpt.active).residual(cell=2)))
-
-    assert problem.cut
-    least = loss(problem)
-    if moved := set(problem.placing(problem.cut.mask) if problem.cut.mask else ()) & problem.values.keys():
-        mask_as_given.values = {name: x for name, x in problem.values.items() if name not in moved}
-        mask_as_given.values |= {name: x for name, x in as_given.values.items() if name in moved}
-        if (plainer := loss(mask_as_given)) < least:
-            mask_as_given.found -= moved
-            problem.adopt(mask_as_given)
-            least = plainer
-    _take_as_given(as_given)
-    for rect in _viewports(as_given):
-        as_given.values |= rect
-        if loss(as_given) < _AS_GIVEN_LEAVES * least:
-            return problem.adopt(as_given)
-
-
-def _viewports(problem: Problem) -> list[Values]:
-    """A crop may cut the game's view out of a desktop, or cut a part out of the game's view."""
-    (x, y, width, height), (source_height, source_width) = problem.clip.crop, problem.clip.source_size
-    uncropped = torch.tensor([-x / width, -y / height, source_width / width, source_height / height])
-    is_open = problem.clip.size != problem.clip.source_size and not problem.is_laid_out
-    return [{}, *([{problem.rect: uncropped}] if is_open and problem.may_find(problem.rect) else [])]
 
 
 def _is_settled(problem: Problem, measures: Measures, effort: int) -> bool:
