@@ -20,13 +20,17 @@ _CLEARANCE = 0.015  # of a rest from the value at which the effect begins to sho
 _PLAIN_KEYS, _MOST_SMOOTH_KEYS, _MOST_KEYS = 8, 24, 256
 _PLAINER_COSTS = 1.2  # times the error, the most that a curve of few keys may leave
 _ROUNDING = 1e-6  # what rounding to 8 bits adds to a mean squared error
+_LEEWAY = 0.25  # from the close ranges to the wide ones: with none, keys follow what a codec did to the last remnants
 _JUDGED_FRAMES = 64
 
 
 def artists_curve(problem: Problem, name: str, close: Estimates, wide: Estimates, times: list[float]) -> Curve:
-    """It passes through the `close` ranges, unless that takes many keys for little. The `wide` ones hold the truth."""
+    """It passes near the `close` ranges, unless that takes many keys for little. The `wide` ones hold the truth."""
     param, declared = problem.params[name], getattr(problem.effect.values()[name], "monotone", None)
-    course = _Course.of(times, close, declared or _direction(wide, _TURNING_BACK * param.span), param)
+    low, high = (np.add(own, _LEEWAY * np.subtract(far, own)).tolist() for own, far in zip(close[1:3], wide[1:3]))
+    course = _Course.of(
+        times, close._replace(low=low, high=high), declared or _direction(wide, _TURNING_BACK * param.span), param
+    )
     curve = course.reduced(_PLAIN_KEYS)
     if course.misses(curve).any():
         plain = (course.plainest(most) for most in (_PLAIN_KEYS, 2)[: 1 + _is_ours(problem, name, course)])

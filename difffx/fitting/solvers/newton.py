@@ -39,6 +39,8 @@ class Newton:
         moving = ~self.unknowns.choice & self.unknowns.marked(self.smooth if only is None else only)
         damping, everyone = torch.full((len(points),), 3e-3), torch.arange(len(points))
         for softness in softnesses[..., None] if moving.any() else ():
+            if self.sample.view.problem.is_out_of_time:
+                break
             residuals = self._residuals(points, softness)
             normal, gradient = self._linearised(points, softness, residuals)
             free = moving & (
