@@ -35,6 +35,10 @@ def artists_curve(problem: Problem, name: str, close: Estimates, wide: Estimates
     if course.misses(curve).any():
         plain = (course.plainest(most) for most in (_PLAIN_KEYS, 2)[: 1 + _is_ours(problem, name, course)])
         curve = next((tried for tried in plain if _will_do(problem, name, course, tried)), None) or course.faithful()
+    elif (
+        not problem.cut and 1 < len(times) <= _JUDGED_FRAMES and not _will_do(problem, name, course, curve)
+    ):  # a pattern may hang on the least change
+        curve = _through(times, np.array(close.values))
     return Curve.from_keys(curve.keys(), monotone=declared)
 
 

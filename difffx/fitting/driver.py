@@ -16,7 +16,7 @@ from difffx.fitting.problem import Problem
 from difffx.fitting.simplify import on_whole_pixels, round_placement, showing, without_needless_widths
 from difffx.fitting.solvers.least_squares import Stage, prefer, refine
 from difffx.fitting.solvers.paths import follow, smooth_paths
-from difffx.fitting.solvers.scan import scan
+from difffx.fitting.solvers.scan import scan, scan_finely
 from difffx.fitting.solvers.search import explore
 from difffx.fitting.unknowns import BACKGROUND, START
 from difffx.fitting.verdict import EXPLAINED_ENOUGH, Measures, measure
@@ -148,6 +148,9 @@ def _improve(problem: Problem) -> None:
             problem.has_rough_mask = False
             scan(problem)
         set_clutter_aside(problem, problem.cut)
+    elif problem.effect.mesh is None and not problem.followed and not problem.is_out_of_time:
+        scan_finely(problem)
+        scan(problem)
     start = [START] * _finds_start(problem)
     if measure(problem, quick=True).explained > 0:
         _polish(problem, _open(problem) + start, [Stage(0.0, 2, 3)], 2**19)

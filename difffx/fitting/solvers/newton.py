@@ -34,6 +34,10 @@ class Newton:
     def costs(self, points: Tensor, softness: Softness = HARD) -> Tensor:
         return self._costs(self._residuals(points, softness))
 
+    def frame_costs(self, points: Tensor) -> Tensor:
+        """`(N, T)`, of the exact render."""
+        return self._frame_costs(self._residuals(points, HARD))
+
     def improved(self, points: Tensor, softnesses: Tensor, only: Collection[str] | None = None) -> Tensor:
         """After one iteration for each row of `softnesses`, `(I, N)`. What is not among `only` is held."""
         moving = ~self.unknowns.choice & self.unknowns.marked(self.smooth if only is None else only)
@@ -58,8 +62,11 @@ class Newton:
         return self.sample.drawn(self.changes(points), softness).sub_(self.sample.target)
 
     def _costs(self, residuals: Tensor) -> Tensor:
+        return self._frame_costs(residuals).mean(-1)
+
+    def _frame_costs(self, residuals: Tensor) -> Tensor:
         losses = residuals.square().sum(-2, keepdim=True).div_(OUTLIER**2).log1p_().mul_(self.sample.weight)
-        return (losses.mean((-3, -2, -1)) * (OUTLIER**2 / residuals.shape[-2])).nan_to_num(math.inf).cpu()
+        return (losses.mean((-2, -1)) * (OUTLIER**2 / residuals.shape[-2])).nan_to_num(math.inf).cpu()
 
     def _linearised(self, points: Tensor, softness: Tensor, residuals: Tensor) -> tuple[Tensor, Tensor]:
         roots = (self.sample.weight / (1 + residuals.square().sum(-2, keepdim=True) / OUTLIER**2)).sqrt_()

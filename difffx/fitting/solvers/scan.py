@@ -1,6 +1,7 @@
 """The best value of an animated parameter in each frame, over its whole range, and how well the frame pins it."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable
 
 import torch
@@ -18,6 +19,7 @@ _GRID = 33  # values across the range: an edge thinner than their spacing needs 
 # can add where it pushes many pixels the same way.
 _EQUAL_SHARE, _EQUAL_SHARE_IF_LOSSY = 0.01, 0.06
 _ROUNDING = 0.25 * (0.5 / 255) ** 2
+_NEEDLE_GRID, _NEEDLE_PIXELS = 513, 2**11
 _DETERMINED_SHARE = 0.01
 # The true value may fit worse than the best by as much as the fit leaves unexplained, since a codec's errors are not
 # independent. With half of that, the ranges of a sprite of 30 pixels in H.264 held only four true values in five.
@@ -34,6 +36,16 @@ def scan(problem: Problem, halvings: int = 6) -> None:
             _nudge(problem, name)
             continue
         _estimate(problem, name, problem.chunks(min(_FRAME_PIXELS, 2**22 / len(problem.times))), halvings, lossy=False)
+
+
+def scan_finely(problem: Problem) -> None:
+    """Where a pattern changes with the value, as a mosaic's does, the right one is a needle between a scan's own."""
+    for name, view in itertools.product(problem.scanned, problem.chunks(_NEEDLE_PIXELS)):
+        param, present = problem.params[name], view.values()[name]
+        grid = torch.linspace(param.low, param.high, _NEEDLE_GRID)[:, None].expand(-1, len(present))
+        spacing, bounds = param.span / (_NEEDLE_GRID - 1), (param.low, param.high)
+        found = _bisect(functools.partial(_errors, view, name), torch.cat([present[None], grid]), spacing, 4, bounds, 0)
+        view.commit({name: found[0]})
 
 
 def scan_view(view: View, halvings: int) -> None:

@@ -26,6 +26,7 @@ _LARGEST_FEATURE = 7  # unknowns: more cannot be hit upon together
 _SCREENED_PIXELS, _PIXELS_AT_ONCE = 2**22, 2**18
 _LEVELS = 7  # of an animated value, tried in each frame for each candidate
 _SAME = 0.01  # of every range: descents this near each other will end alike
+_NEARBY, _FINE_LEVELS, _NEAR = 64, 25, 0.04  # steps, values of each frame, and how far both reach, of a range
 _GAIN = 0.97  # a hop that leaves more of the cost than this has found nothing new
 _PROMISING = 0.03  # of the cost at the start: an optimum this near the best may be a rival, once it is refined
 _EXPLAINED = 1e-5  # a cost that rounding to 8 bits nearly reaches
@@ -120,9 +121,30 @@ class _Search:
         """Along a valley that the softness of the descents has blurred, for as long as that pays."""
         before = math.inf
         while _EXPLAINED < self.cost < _GAIN * before and not self.problem.is_out_of_time:
-            before, firsts = self.cost, _LAST_SOFTNESS * torch.tensor([0.3, 1.0, 3.0])
-            schedule = annealed(firsts, 2 * HARD, 8)
-            self._keep_best(self._solver(_JUDGING_POINTS).improved(self.best.expand(len(firsts), -1), schedule))
+            before, solver = self.cost, self._solver(_JUDGING_POINTS)
+            firsts = _LAST_SOFTNESS * torch.tensor([0.3, 1.0, 3.0])
+            self._keep_best(solver.improved(self.best.expand(len(firsts), -1), annealed(firsts, 2 * HARD, 8)))
+            if self.cost > _EXPLAINED and self.features and not self.problem.is_laid_out:
+                nearby = self._nearby()
+                self._keep_best(nearby)
+                self._keep_best(solver.improved(nearby, torch.full((4, len(nearby)), 2 * HARD)))
+
+    def _nearby(self) -> Tensor:
+        """The best of small steps, after each of which every frame has its animated value tried finely. The two often
+        trade off along a valley that is too narrow and too rough for a descent.
+        """
+        solver, placing = self._solver(_DESCENT_POINTS), self.unknowns.marked(set(self.shared) - set(self.colours))
+        steps = (2 * self._random(_NEARBY, len(self.best)) - 1) * self._random(_NEARBY, len(self.best)) ** 2
+        points = self.unknowns.confined(self.best + _NEAR * steps * placing)
+        for name in set(self.problem.scanned) & self.box.keys():
+            own = self.unknowns.marked([name])
+            for reach in (_NEAR, _NEAR / _FINE_LEVELS * 2):
+                tried = self.unknowns.confined(
+                    points + torch.linspace(-reach, reach, _FINE_LEVELS)[:, None, None] * own
+                )
+                best = torch.stack([solver.frame_costs(some) for some in tried]).argmin(0, keepdim=True)
+                points[:, own] = tried[..., own].gather(0, best)[0]
+        return points[solver.costs(points).argsort(stable=True)[: _FINALISTS // 2]]
 
     def leave_rivals(self) -> None:
         optima = torch.cat(self.optima)
