@@ -15,7 +15,7 @@ OUTLIER = 0.3
 _UNBOUNDED = ("position", "camera_position")  # a mesh may be of any size
 # What a codec or a driver leaves is shared by many pixels, so a remainder counts as only this many measurements.
 # With it, nine in ten true values of lossy and noisy clips are within the stated distance.
-_INDEPENDENT, _SIGMAS = 300, 2
+_INDEPENDENT, _SIGMAS = 120, 2
 _NEGLIGIBLE = 1e-6  # about what rounding to 8 bits adds to the loss
 
 
