@@ -151,6 +151,13 @@ def test_a_curve_meets_every_frame_and_never_turns_back(values, most):
     assert curve(torch.linspace(0, 1, 500)).diff().min() > -1e-6
 
 
+def test_frames_that_only_bound_a_value_do_not_turn_its_curve_back():
+    values = [0.05, -0.02, 0.0, 0.2, 0.2, 0.3, 0.3, 0.45, 0.45, 0.6, 0.6, 0.7]
+    found = Estimates(values, [-1] * 3 + values[3:], [0.1] * 3 + values[3:], [False] * 3 + [True] * 9)
+    problem = posed(burn(), burn(percent=difffx.Curve(TIMES, values)))
+    assert artists_curve(problem, "percent", found, found, TIMES)(torch.linspace(0, 1, 500)).diff().min() > -1e-6
+
+
 @pytest.mark.parametrize(
     ("effect", "cut"),
     [(difffx.Burn, ("percent", 0, "noise")), (difffx.Dissolve, ("percent", -1, "noise")), (Ripples, None)],

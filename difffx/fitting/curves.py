@@ -19,6 +19,7 @@ _TURNING_BACK = 0.005  # a smaller step back, beyond what the frames leave open,
 _CLEARANCE = 0.015  # of a rest from the value at which the effect begins to show
 _PLAIN_KEYS, _MOST_SMOOTH_KEYS, _MOST_KEYS = 8, 24, 256
 _PLAINER_COSTS = 1.2  # times the error, the most that a curve of few keys may leave
+_UNEVEN_TIMING = 0.03  # of the pattern: what a smooth curve may lose where a recorder took frames early or late
 _ROUNDING = 1e-6  # what rounding to 8 bits adds to a mean squared error
 _LEEWAY = 0.25  # from the close ranges to the wide ones: with none, keys follow what a codec did to the last remnants
 _JUDGED_FRAMES = 64
@@ -61,6 +62,8 @@ class _Course:
             floor = np.maximum.accumulate(low[rising])[rising]
             ceiling = np.minimum.accumulate(high[rising][::-1])[::-1][rising]
             low, high = np.minimum(floor, ceiling), np.maximum(floor, ceiling)
+            values = values.clip(low, high)[rising]
+            values = ((np.maximum.accumulate(values) + np.minimum.accumulate(values[::-1])[::-1]) / 2)[rising]
         # Just outside a wide range may lie a jump, so the tolerance is not added to it, but at the parameter's ends.
         values, inset = values.clip(low, high), _TOLERANCE * param.span * (high - low > _TURNING_BACK * param.span)
         low = np.minimum(low + inset * (low > param.low), values)
@@ -104,10 +107,6 @@ class _Course:
         smooth = self.reduced(min(len(keyed) - 1, _MOST_SMOOTH_KEYS))
         return curve if self.misses(smooth).any() else smooth
 
-    def is_mistimed(self, curve: Curve) -> bool:
-        """Whether a recorder explains all that it misses, by taking each frame up to half a frame off its time."""
-        return bool((self.misses(curve) <= np.abs(np.gradient(curve(self.times).numpy())) / 2 + 1e-9).all())
-
 
 def _through(times: list[float], values: np.ndarray) -> Curve:
     """With a key for each, between which it never overshoots."""
@@ -136,7 +135,7 @@ def _will_do(problem: Problem, name: str, course: _Course, curve: Curve) -> bool
     best = judged(problem, course.values)
     least, state = min(((judged(state, played).blurred, state) for state in states), key=lambda pair: pair[0])
     costs_little = least < _PLAINER_COSTS * best.blurred + _ROUNDING
-    if not costs_little and not (is_ours and best.is_lossy and course.is_mistimed(curve)):
+    if not costs_little and not (is_ours and best.is_lossy and least < best.blurred + _UNEVEN_TIMING * best.pattern):
         return False
     problem.effect.set(**{texture: state.effect.textures()[texture] for texture in problem.recovered})
     return True
