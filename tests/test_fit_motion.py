@@ -21,13 +21,17 @@ def test_a_turned_flat_quad_is_drawn_as_a_turned_mesh():
 
 
 @pytest.mark.parametrize("given", [True, False])
-def test_a_sprite_that_moves_scales_and_turns(gl, given):
+def test_a_sprite_that_moves_scales_and_turns(gl, given, tmp_path):
     case = (cases.burn_case if given else cases.dissolve_case)(71, frames=16, size=(160, 160))
     moving = cases.moving_sprite(case, 71)
     result = difffx.fit(case_effect(case) if given else difffx.Dissolve(), case_clip(moving.draw(gl), case))
     assert {"rect", "rotation"} <= result.curves.keys()
     assert result.metrics["explained"] > (0.99 if given else 0.9)
     assert not given or percent_error(gl, moving, result) < 0.01
+    result.save(tmp_path / "result")
+    stored = difffx.load_result(tmp_path / "result")
+    torch.testing.assert_close(stored.render(), result.render())
+    stored.export(tmp_path / "Moving")
 
 
 @pytest.mark.parametrize("orbit", [0, 25])
