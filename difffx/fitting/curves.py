@@ -34,12 +34,10 @@ def artists_curve(problem: Problem, name: str, close: Estimates, wide: Estimates
     )
     curve = course.reduced(_PLAIN_KEYS)
     if course.misses(curve).any():
-        plain = (course.plainest(most) for most in (_PLAIN_KEYS, 2)[: 1 + _is_ours(problem, name, course)])
-        curve = next((tried for tried in plain if _will_do(problem, name, course, tried)), None) or course.faithful()
-    elif (
-        not problem.cut and 1 < len(times) <= _JUDGED_FRAMES and not _will_do(problem, name, course, curve)
-    ):  # a pattern may hang on the least change
-        curve = _through(times, np.array(close.values))
+        plain = [curve, course.plainest(_PLAIN_KEYS), *[course.plainest(2)] * _is_ours(problem, name, course)]
+        curve = _best_that_will_do(problem, name, course, plain) or course.faithful()
+    elif not problem.cut and 1 < len(times) <= _JUDGED_FRAMES:  # a pattern may hang on the least change
+        curve = _best_that_will_do(problem, name, course, [curve]) or _through(times, np.array(close.values))
     return Curve.from_keys(curve.keys(), monotone=declared)
 
 
@@ -121,24 +119,28 @@ def _is_ours(problem: Problem, name: str, course: _Course) -> bool:
     return bool(cut and cut.value == name and cut.mask in problem.recovered and course.direction)
 
 
-def _will_do(problem: Problem, name: str, course: _Course, curve: Curve) -> bool:
-    """If so, a recovered mask is also bent to suit it, where that helps."""
+def _best_that_will_do(problem: Problem, name: str, course: _Course, curves: list[Curve]) -> Curve | None:
+    """A recovered mask is bent to suit it, where that helps."""
 
     def judged(state: Problem, played: np.ndarray) -> Measures:
         state.values[name] = torch.from_numpy(played).float()
         return measure(state, among=state.spread(_JUDGED_FRAMES) if len(played) > _JUDGED_FRAMES else None)
 
-    played, states = curve(course.times).numpy(), [problem]
-    if is_ours := _is_ours(problem, name, course):
-        states.append(problem.branch())
-        _remap_mask(states[-1], played, played.clip(course.low, course.high))
-    best = judged(problem, course.values)
-    least, state = min(((judged(state, played).blurred, state) for state in states), key=lambda pair: pair[0])
+    is_ours, best, tried = _is_ours(problem, name, course), judged(problem, course.values), []
+    for curve in curves:
+        played = curve(course.times).numpy()
+        tried.append((judged(problem, played).blurred, curve, problem))
+        if is_ours:
+            _remap_mask(bent := problem.branch(), played, played.clip(course.low, course.high))
+            tried.append((judged(bent, played).blurred, curve, bent))
+        if tried[-1][0] < best.blurred + _ROUNDING:
+            break
+    least, curve, state = min(tried, key=lambda entry: entry[0])
     costs_little = least < _PLAINER_COSTS * best.blurred + _ROUNDING
     if not costs_little and not (is_ours and best.is_lossy and least < best.blurred + _UNEVEN_TIMING * best.pattern):
-        return False
+        return None
     problem.effect.set(**{texture: state.effect.textures()[texture] for texture in problem.recovered})
-    return True
+    return curve
 
 
 def _direction(found: Estimates, margin: float) -> Monotone:

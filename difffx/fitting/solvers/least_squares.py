@@ -16,6 +16,7 @@ _UNBOUNDED = ("position", "camera_position")  # a mesh may be of any size
 # What a codec or a driver leaves is shared by many pixels, so a remainder counts as only this many measurements.
 # With it, nine in ten true values of lossy and noisy clips are within the stated distance.
 _INDEPENDENT, _SIGMAS = 120, 2
+_FINEST = 2e-4  # of a range: a driver snaps vertices and filters textures in 8 bits, the same way in every frame
 _NEGLIGIBLE = 1e-6  # about what rounding to 8 bits adds to the loss
 
 
@@ -72,7 +73,8 @@ def refine(view: View, names: Sequence[str], stage: Stage) -> float:
             break
     view.commit({name: values[name] for name in names})
     if not stage.softness:
-        problem.uncertainty |= as_values(_error_bars(linear, residual), values, names)
+        bars = as_values(_error_bars(linear, residual), values, names)
+        problem.uncertainty |= {name: bar.clamp_min(_FINEST * problem.params[name].span) for name, bar in bars.items()}
     return loss
 
 
