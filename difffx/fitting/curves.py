@@ -10,7 +10,7 @@ from difffx.fitting.problem import Problem
 from difffx.fitting.verdict import Measures, measure
 from difffx.language.curve import Curve, Monotone
 from difffx.language.declarations import Param
-from difffx.language.keys import reduce_keys
+from difffx.language.keys import never_falling, reduce_keys
 from difffx.scene.colour import quantised
 
 # These three are shares of a parameter's range.
@@ -60,8 +60,7 @@ class _Course:
             floor = np.maximum.accumulate(low[rising])[rising]
             ceiling = np.minimum.accumulate(high[rising][::-1])[::-1][rising]
             low, high = np.minimum(floor, ceiling), np.maximum(floor, ceiling)
-            values = values.clip(low, high)[rising]
-            values = ((np.maximum.accumulate(values) + np.minimum.accumulate(values[::-1])[::-1]) / 2)[rising]
+            values = never_falling(values.clip(low, high)[rising])[rising]
         # Just outside a wide range may lie a jump, so the tolerance is not added to it, but at the parameter's ends.
         values, inset = values.clip(low, high), _TOLERANCE * param.span * (high - low > _TURNING_BACK * param.span)
         low = np.minimum(low + inset * (low > param.low), values)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from difffx.fitting.guesses.searches import search_through_time, search_vertices
 from difffx.fitting.problem import Problem
-from difffx.fitting.solvers.least_squares import Stage, prefer, refine, robust_loss
+from difffx.fitting.solvers.least_squares import Stage, excerpt_loss, prefer, refine
 from difffx.fitting.solvers.paths import follow
 from difffx.fitting.solvers.scan import scan
 from difffx.fitting.solvers.search import explore
@@ -59,7 +59,7 @@ def reconsider(problem: Problem, open_names: Callable[[Problem], list[str]]) -> 
         if set(names := open_names(excerpt)) - set(excerpt.scanned):
             for cell in (6, 2) if excerpt.followed else (2,):
                 refine(excerpt.view(excerpt.active), names, Stage(0.0, cell, 3, enough=0.1))
-        return _loss(excerpt)
+        return excerpt_loss(excerpt)
 
     adopted: list[str] = []
     while len(adopted) < _ROUNDS:
@@ -67,7 +67,7 @@ def reconsider(problem: Problem, open_names: Callable[[Problem], list[str]]) -> 
             break
         is_near = measures.explained > (_NEAR_IF_LOSSY if measures.flickers else _NEAR)
         hypotheses = [*_settings(problem), *(() if is_near else _searches(problem))]
-        before, trials = _loss(_excerpt(problem)), list[tuple[float, Hypothesis, Problem]]()
+        before, trials = excerpt_loss(_excerpt(problem)), list[tuple[float, Hypothesis, Problem]]()
         present = settled(_excerpt(problem))
         for hypothesis in hypotheses if present > _NOTHING_LEFT else ():
             if problem.is_out_of_time or any(loss < _DECISIVE * present for loss, *_ in trials):
@@ -76,7 +76,7 @@ def reconsider(problem: Problem, open_names: Callable[[Problem], list[str]]) -> 
                 problem.report(f"trying {hypothesis.topic}")
                 hypothesis.assume(trial := problem.branch())
                 excerpt = _excerpt(trial)
-                loss = math.inf if hypothesis.keeps_values and _loss(excerpt) > before else settled(excerpt)
+                loss = math.inf if hypothesis.keeps_values and excerpt_loss(excerpt) > before else settled(excerpt)
                 trial.values |= {name: x for name, x in excerpt.values.items() if name not in trial.animated}
                 trials.append((loss / hypothesis.allowance, hypothesis, trial))
         problem.ruled_out = list(dict.fromkeys(hypothesis.topic for _, hypothesis, _ in trials))
@@ -90,10 +90,10 @@ def reconsider(problem: Problem, open_names: Callable[[Problem], list[str]]) -> 
 
 def choose_filter(problem: Problem) -> None:
     """With the values as they are."""
-    tried = [(_loss(_excerpt(problem)), problem.effect.options)]
+    tried = [(excerpt_loss(_excerpt(problem)), problem.effect.options)]
     for hypothesis in _filters(problem):
         hypothesis.assume(trial := _excerpt(problem))
-        tried.append((_loss(trial) / hypothesis.allowance, trial.effect.options))
+        tried.append((excerpt_loss(trial) / hypothesis.allowance, trial.effect.options))
     problem.effect.options = min(tried, key=lambda pair: pair[0])[1]
 
 
@@ -110,10 +110,6 @@ def filter_note(problem: Problem) -> list[str]:
 
 def _excerpt(problem: Problem) -> Problem:
     return problem.excerpt(problem.spread(_FRAMES, problem.active), _PIXELS * (2 if problem.effect.mesh else 1))
-
-
-def _loss(excerpt: Problem) -> float:
-    return float(robust_loss(excerpt.view(excerpt.active).residual(cell=2)))
 
 
 def _given_textures(problem: Problem) -> list[str]:
@@ -222,7 +218,7 @@ def _search_wider(problem: Problem) -> None:
         tried = [problem.branch(), problem.branch()]
         search_vertices(tried[0], moving, [], 1)
         search_through_time(tried[1], moving)
-        problem.values = min(tried, key=lambda trial: _loss(_excerpt(trial))).values
+        problem.values = min(tried, key=lambda trial: excerpt_loss(_excerpt(trial))).values
     if others := [name for name in names if name not in moving]:
         explore(problem, others + problem.scanned, patience=1)
 

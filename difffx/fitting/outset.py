@@ -6,7 +6,7 @@ from difffx.fitting.guesses.backdrop import guess_background
 from difffx.fitting.guesses.cut import Cut
 from difffx.fitting.guesses.searches import busy_frames
 from difffx.fitting.problem import Problem
-from difffx.fitting.solvers.least_squares import robust_loss
+from difffx.fitting.solvers.least_squares import excerpt_loss
 from difffx.fitting.solvers.scan import scan
 from difffx.fitting.unknowns import Values
 from difffx.fitting.verdict import measure
@@ -55,8 +55,7 @@ def _prefer_as_given(problem: Problem, as_given: Problem, cut: Cut) -> None:
     positions = problem.spread(_FRAMES, problem.active)
 
     def loss(state: Problem) -> float:
-        excerpt = _scanned(state, positions, 3)
-        return float(robust_loss(excerpt.view(excerpt.active).residual(cell=2)))
+        return excerpt_loss(_scanned(state, positions, 3))
 
     least, unmoved = loss(problem), problem.branch()
     if moved := set(problem.placing(cut.mask) if cut.mask else ()) & problem.values.keys():

@@ -1,9 +1,11 @@
 """Other optima that the searches came upon, and that fit about as well as the one reported."""
 
+import functools
+
 import torch
 
 from difffx.fitting.problem import Problem
-from difffx.fitting.solvers.least_squares import Stage, refine, robust_loss
+from difffx.fitting.solvers.least_squares import Stage, excerpt_loss, refine
 from difffx.fitting.solvers.scan import scan
 from difffx.fitting.unknowns import Values
 
@@ -20,10 +22,7 @@ def rival_optima(problem: Problem) -> list[Values]:
         return []
     excerpt, rivals = problem.excerpt(problem.spread(6, problem.active), 2**16), list[Values]()
     excerpt.is_large = problem.is_large
-
-    def loss(values: Values) -> float:
-        return float(robust_loss(excerpt.view(excerpt.active).residual(values, cell=2)))
-
+    loss = functools.partial(excerpt_loss, excerpt)
     limit = _AS_WELL * loss({}) + _ROUNDING
     for candidate in sorted(problem.rivals, key=loss)[:_MOST_TRIED]:
         if not all(_differences(problem, candidate, known) for known in ({}, *rivals)):

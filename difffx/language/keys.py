@@ -152,10 +152,15 @@ class _Samples:
         return tried[np.argmin(np.where(crowded, costs + 1e6 * costs.max(), costs))]
 
 
+def never_falling(values: np.ndarray) -> np.ndarray:
+    """Along the last axis: half-way between the highest so far and the lowest to come."""
+    return (np.maximum.accumulate(values, -1) + np.minimum.accumulate(values[..., ::-1], -1)[..., ::-1]) / 2
+
+
 def _rising(knots: np.ndarray, solution: np.ndarray) -> np.ndarray:
     """The values and slopes of a nearby curve that never falls."""
     values, slopes = np.split(solution, 2, 1)
-    values = (np.maximum.accumulate(values, 1) + np.minimum.accumulate(values[:, ::-1], 1)[:, ::-1]) / 2
+    values = never_falling(values)
     limits = np.pad(3 * np.diff(values) / np.diff(knots), ((0, 0), (1, 1)), "edge")
     return np.concatenate([values, slopes.clip(0, np.minimum(limits[:, :-1], limits[:, 1:]))], 1)
 

@@ -21,6 +21,12 @@ def commonest_colour(pixels: Tensor, within: float = 0.08) -> tuple[Tensor, floa
     return pixels[:, members].median(1).values, float(members.float().mean())
 
 
+def border_colour(frames: Tensor) -> tuple[Tensor, float]:
+    """The `commonest_colour` around the edges of `(T, C, H, W)` frames."""
+    border = torch.cat([frames[..., [0, -1], :].flatten(2), frames[..., [0, -1]].flatten(2)], 2)
+    return commonest_colour(border.transpose(0, 1).flatten(1))
+
+
 def most_intact(areas: Tensor) -> int:
     """From the area that each frame covers. An edge can make a pale sprite larger, so the largest is not the one."""
     ample = (areas >= _AMPLE * areas.max()).nonzero()[:, 0]
@@ -34,8 +40,7 @@ def guess_background(problem: Problem) -> None:
         return
     frames = to_float(problem.frames[problem.spread(9)])
     usual = frames.median(0).values
-    border = torch.cat([frames[..., [0, -1], :].flatten(2), frames[..., [0, -1]].flatten(2)], 2)
-    problem.values[BACKGROUND], share = commonest_colour(border.transpose(0, 1).flatten(1))
+    problem.values[BACKGROUND], share = border_colour(frames)
     steady = (pooled(frames - usual, 2).abs().amax(1) < 0.08).float().mean(0) > 0.7
     other = (pooled(usual, 2) - problem.values[BACKGROUND][:, None, None]).abs().amax(0) > 0.08
     if problem.effect.mesh is not None and share < 0.9 and (steady & other).float().mean() > 0.1:

@@ -81,10 +81,10 @@ def _box(problem: Problem, footage: Footage) -> Tensor:
     return torch.tensor([left / width, top / height, (right - left) / width, (bottom - top) / height])
 
 
-def cell_uv(problem: Problem, shape: torch.Size, cell: int = CELL) -> tuple[Tensor, Tensor]:
+def _cell_uv(problem: Problem, shape: torch.Size) -> tuple[Tensor, Tensor]:
     """The crop's u at each column, and its v at each row, of an image of the lattice's cells."""
     v, u = (
-        ((torch.arange(count) * cell + (cell - 1) / 2) * problem.step + 0.5) / side
+        ((torch.arange(count) * CELL + (CELL - 1) / 2) * problem.step + 0.5) / side
         for count, side in zip(shape, problem.clip.size)
     )
     return u, 1 - v
@@ -212,7 +212,7 @@ def _fields(problem: Problem, cut: Cut) -> list[tuple[Values, Tensor]]:
 
 
 def matcher_for(problem: Problem, image: Tensor, marked: Tensor, *, detrend: bool) -> Matcher:
-    return Matcher(image, marked, *cell_uv(problem, marked.shape), problem.generator, detrend)
+    return Matcher(image, marked, *_cell_uv(problem, marked.shape), problem.generator, detrend)
 
 
 def _in_crop(problem: Problem, tiling: str, offset: str) -> tuple[Tensor, Tensor]:

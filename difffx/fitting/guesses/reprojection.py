@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from difffx.compiler.shader import shader_if_any
+from difffx.fitting.smoothing import grown
 from difffx.fitting.unknowns import Values
 from difffx.fitting.view import View
 from difffx.render.draw import draw, moved_vertices
@@ -59,9 +60,7 @@ def _signed_distances(view: View) -> Tensor:
     distances = -0.25 * F.avg_pool2d(near.float(), 3, 1, 1)
     for _ in range(farthest):
         distances += ~near / farthest
-        grown = F.pad(near, (1, 1, 1, 1))
-        grown = grown[:, :-2] | grown[:, 1:-1] | grown[:, 2:]
-        near = grown[..., :-2] | grown[..., 1:-1] | grown[..., 2:]
+        near = grown(near, 1)
     if view.weight is not None:
         distances = torch.where(view.weight > 0, distances, 0.3)
     return F.pad(distances, (1, 1, 1, 1), value=0.3)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from difffx.fitting.guesses.backdrop import commonest_colour, most_intact
+from difffx.fitting.guesses.backdrop import border_colour, most_intact
 from difffx.fitting.problem import Problem
 from difffx.fitting.smoothing import grown, pooled, resized
 from difffx.fitting.solvers.evolve import climb
@@ -30,9 +30,7 @@ def plain_background(problem: Problem) -> Tensor | None:
     """Its colour, or transparent black."""
     if problem.has_alpha:
         return torch.zeros(4)
-    frames = to_float(problem.frames[problem.spread(9)])
-    border = torch.cat([frames[..., [0, -1], :].flatten(2), frames[..., [0, -1]].flatten(2)], 2)
-    colour, share = commonest_colour(border.transpose(0, 1).flatten(1))
+    colour, share = border_colour(to_float(problem.frames[problem.spread(9)]))
     return colour if share > _PLAIN_BORDER else None
 
 

@@ -1,11 +1,12 @@
 """Levenberg-Marquardt on the render, for fits with few parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from difffx.fitting.problem import Problem
 from difffx.fitting.solvers.secants import Linearisation, as_values, as_vector, groups, linearise
 from difffx.fitting.unknowns import Values
 from difffx.fitting.view import View
@@ -33,6 +34,11 @@ def robust_loss(residual: Tensor) -> Tensor:
     """Cauchy's loss of `(..., T, C, H, W)` residuals, in the units of a mean squared error."""
     squares = residual.square().sum(-3)
     return torch.log1p(squares / OUTLIER**2).mean((-3, -2, -1)) * (OUTLIER**2 / residual.shape[-3])
+
+
+def excerpt_loss(excerpt: Problem, changes: Mapping[str, Tensor] = {}) -> float:
+    """Over all its frames, in cells that average a dither away."""
+    return float(robust_loss(excerpt.view(excerpt.active).residual(changes, cell=2)))
 
 
 def root_weights(residual: Tensor) -> Tensor:

@@ -66,8 +66,6 @@ def smooth_paths(problem: Problem) -> dict[str, tuple[Curve, ...]]:
     Components can stand in for each other, as a camera's turn does for its shift, so all are fitted together.
     """
     names, times = problem.followed, problem.times.double()
-    if not names:
-        return {}
     curvatures, view = _curvatures(problem, names), problem.view(problem.spread(_JUDGED_FRAMES), _JUDGED_PIXELS)
     widths = [problem.values[name][0].numel() for name in names]
     found = torch.cat([problem.values[name].view(len(times), -1) for name in names], 1).double()

@@ -39,8 +39,8 @@ def explore(
     patience: int,
     afresh: bool = False,
     starts: Callable[[View], Values] | None = None,
-) -> float:
-    """Improve the named values, until `patience` rounds of all the features find nothing. Returns what is left."""
+) -> None:
+    """Improve the named values, until `patience` rounds of all the features find nothing."""
     if afresh:
         for name in set(names) - set(problem.animated):
             problem.values[name] = torch.lerp(
@@ -58,7 +58,6 @@ def explore(
         stale = 0 if search.cost < _GAIN * before - 0.1 * _EXPLAINED else stale + 1
     search.sharpen()
     search.leave_rivals()
-    return search.cost
 
 
 class _Search:
