@@ -6,6 +6,7 @@ import torch
 
 from difffx.fitting.guesses.tracking import carried, held_still, in_pixels, track
 from difffx.fitting.problem import Problem
+from difffx.fitting.readings import part_notes
 from difffx.fitting.smoothing import blurred
 from difffx.fitting.solvers.paths import follow
 from difffx.fitting.unknowns import BACKGROUND
@@ -30,12 +31,13 @@ def fit_moving(problem: Problem, background: torch.Tensor, fit_still: Callable[[
     moving = still.posed(problem.clip.select(positions))
     moving.weight, moving.picture, moving.is_laid_out = problem.weight, None, False
     moving.values[BACKGROUND] = background[:3]
+    moving.passes = [(problem.clip.indices[start], problem.clip.indices[stop - 1] + 1) for start, stop in still.passes]
     moving.notes = [
         *problem.notes,
+        *part_notes(problem.clip, moving.clip, moving.passes),
         *(note for note in still.notes if "texture" in note or "linear" in note),
         "the sprite is followed as it moves",
     ]
-    moving.passes = [(problem.clip.indices[start], problem.clip.indices[stop - 1] + 1) for start, stop in still.passes]
 
     (x, y, width, height), rect, size = still.clip.crop, still.values[still.rect], torch.tensor(problem.clip.size[::-1])
     extent = rect[2:] * torch.tensor([width, height])

@@ -24,13 +24,17 @@ _CROP_IF_GIVEN, _CROP = 0.35, 0.85
 
 
 class Asked(NamedTuple):
-    """What the user said of the clip. `pose` makes a problem of any part of it."""
+    """What the user said of the clip. `pose` makes a problem of any part of it.
+
+    It `is_held` if it was redrawn with a moving sprite held still, which then wanders by a pixel or two.
+    """
 
     clip: Clip
     frames: Frames | None
     crop: Sequence[int] | None
     weight: Tensor | None
     pose: Pose
+    is_held: bool = False
 
     def glance(self) -> Problem:
         """Of a few of the frames."""
@@ -98,7 +102,8 @@ def _parts(glance: Problem, asked: Asked, given: Clip) -> Iterator[tuple[Clip, l
     glance.report("looking for the effect")
     survey = Survey(given, cropped(asked.weight, asked.clip, given), whole_frame=not finds_region)
     # Unless a still sprite is cut, the frames of a pass may look like anything, and only a repeat shows several.
-    passes = survey.passes() if finds_pass and ((cut and effect.mesh is None) or survey.repeats()) else []
+    is_still_cut = cut and effect.mesh is None and not asked.is_held
+    passes = survey.passes() if finds_pass and (is_still_cut or survey.repeats()) else []
     spans = [(given.indices[frames.start], given.indices[frames[-1]] + 1) for frames, _ in passes]
     ranked = sorted(passes, key=lambda found: -found.merit)
     tried = [frames for frames, merit in ranked[:_MOST_PASSES] if merit >= _WORTH_A_TRY * ranked[0].merit]
@@ -106,11 +111,16 @@ def _parts(glance: Problem, asked: Asked, given: Clip) -> Iterator[tuple[Clip, l
         region = (
             survey.region(frames, _CROP_IF_GIVEN if glance.main in effect.given else _CROP) if finds_region else None
         )
-        part, notes = given.select(frames, region), []
-        if len(passes) > 1:
-            notes.append(f"the clip's passes are frames {', '.join(f'{start}:{stop}' for start, stop in spans)}")
-        if len(part) < len(given):
-            notes.append(f"the pass is frames {part.indices[0]}:{part.indices[-1] + 1}")
-        if part.size != given.size:
-            notes.append(f"the region is {','.join(map(str, part.crop))}")
-        yield part, spans, notes
+        part = given.select(frames, region)
+        yield part, spans, part_notes(given, part, spans)
+
+
+def part_notes(given: Clip, part: Clip, passes: list[tuple[int, int]]) -> list[str]:
+    notes = []
+    if len(passes) > 1:
+        notes.append(f"the clip's passes are frames {', '.join(f'{start}:{stop}' for start, stop in passes)}")
+    if len(part) < len(given):
+        notes.append(f"the pass is frames {part.indices[0]}:{part.indices[-1] + 1}")
+    if part.size != given.size:
+        notes.append(f"the region is {','.join(map(str, part.crop))}")
+    return notes

@@ -1,5 +1,6 @@
 """A sprite that moves, scales or turns over a plain background, followed from frame to frame and held still."""
 
+import itertools
 import math
 
 import torch
@@ -19,7 +20,9 @@ _POINTS = 384
 _MISMATCH = 0.1  # a difference of colour that is as likely an edge or a hole as a misplacement
 _FEWEST_PIXELS = 0.02  # of the sprite's: with less left, it is taken to go on as it went
 _VANISHING = 0.3  # the weight of what is missing from a frame, beside what is new in it
-_NEEDED = 0.85  # of the mismatch, the most that a motion may leave
+# Of the mismatch between frames, the most that a motion may leave. Following a still sprite's holes leaves over 0.95.
+_NEEDED = 0.92
+_COMPARED, _AMPLE = 24, 0.1  # frames, and the share of the sprite that each must show
 _ANGLES = 24
 
 # A place is the sprite's centre, in pixels from the top left; the logarithm of its size; and its angle in radians,
@@ -73,8 +76,8 @@ def track(problem: Problem, background: Tensor) -> tuple[Tensor, Tensor] | None:
             else:
                 place, last = expected, image
             places[index] = place
-    ample = (areas > 0.5 * areas[anchor]).nonzero()[:, 0].tolist()
-    if not _is_needed(problem, behind, first, home, {index: places[index] for index in problem.spread(8, ample)}):
+    ample = (areas > _AMPLE * areas[anchor]).nonzero()[:, 0].tolist()
+    if not _is_needed(problem, behind, {index: places[index] for index in problem.spread(_COMPARED, ample)}):
         places[:] = home
     places[:, 3] += _tilt(problem, first, home, radius, background)
     return places, home
@@ -107,13 +110,13 @@ def carried(points: Tensor, source: Tensor, destination: Tensor) -> Tensor:
     return torch.stack([cos * x + sin * y, cos * y - sin * x], -1) + destination[..., None, :2]
 
 
-def _is_needed(problem: Problem, behind: Tensor, anchor: Tensor, home: Tensor, places: dict[int, Tensor]) -> bool:
-    """Whether these frames are much more like the anchor at their places than at its own. Holes alone pull it about."""
+def _is_needed(problem: Problem, behind: Tensor, places: dict[int, Tensor]) -> bool:
+    """Whether each of these frames is more like the one before for being moved. Distant ones differ in any case."""
     mismatches = torch.zeros(2)
-    for index, place in places.items():
-        image = _softened(to_float(problem.frames[index]) - behind)
+    images = ((_softened(to_float(problem.frames[index]) - behind), place) for index, place in places.items())
+    for (earlier, source), (image, place) in itertools.pairwise(images):
         own = _points(image, problem.generator)
-        there = _looked_up(anchor, carried(own, torch.stack([place, home]), home))
+        there = _looked_up(earlier, torch.stack([carried(own, place, source), own]))
         mismatches += _mismatch(there, _looked_up(image, own[None]))
     return bool(mismatches[0] < _NEEDED * mismatches[1])
 
