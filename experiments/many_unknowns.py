@@ -103,12 +103,14 @@ def ours(case: Hidden, device: str) -> Answer:
 
 
 def restarted(attempt: Callable[[Task, Tensor], Iterator[Tensor]], case: Hidden, seconds: float, device: str) -> Answer:
-    """Its first attempt always runs to the end, and its kernels are built beforehand."""
+    """Its first attempt runs to the end, unless that is beyond our budget. Its kernels are built beforehand."""
     task, least = Task(case, device), math.inf
     next(attempt(task, task.default))
     best, began = task.default, time.perf_counter()
     for start in task.starts():
-        *_, point = attempt(task, start)
+        for point in attempt(task, start):  # noqa: B007 (the last one is the answer)
+            if time.perf_counter() - began > BUDGET:
+                break
         if (error := float(task.error(point, 0.0))) < least:
             best, least = point, error
         if (spent := time.perf_counter() - began) > seconds:

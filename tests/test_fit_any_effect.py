@@ -125,3 +125,35 @@ def test_a_spent_budget_begins_no_further_search():
     assert sum(step.stage == "search by rendering" for step in result.history) <= 2
     assert any("budget" in line for line in result.undetermined)
     assert math.isfinite(result.metrics["psnr"])
+
+
+def transition_case(tmp_path, text, seed=0):
+    (tmp_path / "own.glsl").write_text(text)
+    return hidden.transition(tmp_path / "own.glsl", seed)
+
+
+def test_a_value_that_shows_in_few_frames(tmp_path):
+    case = transition_case(
+        tmp_path,
+        """uniform float lead; // = 0.05
+        uniform float slope; // = 0.5
+        vec4 transition(vec2 uv) {
+            float swept = step(slope * uv.y + uv.x, (1.0 + slope) * progress);
+            return mix(getFromColor(uv), getToColor(uv), swept) * smoothstep(-lead, lead, progress - 0.05 * uv.x);
+        }""",
+    )
+    result = difffx.fit(case.effect, case.clip)
+    assert result.metrics["psnr"] > 45 and hidden.worst_error(case, result.parameters) < 0.02
+
+
+def test_the_seed_of_a_hash_is_named_as_the_cause(tmp_path):
+    case = transition_case(
+        tmp_path,
+        """uniform float seed; // = 12.9898
+        vec4 transition(vec2 uv) {
+            float order = fract(sin(dot(floor(8.0 * uv), vec2(seed, 78.233))) * 43758.5453);
+            return mix(getFromColor(uv), getToColor(uv), step(order, progress));
+        }""",
+    )
+    result = difffx.fit(case.effect, case.clip, budget=3)
+    assert result.verdict == "poor" and "of seed" in result.cause and "hash" in result.cause

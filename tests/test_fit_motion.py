@@ -53,3 +53,10 @@ def test_a_web_seen_from_elsewhere(gl, free, turn):
     result = difffx.fit(case_effect(case), case_clip(seen.draw(gl), case), free=[free], fix={"start": 0})
     assert result.verdict != "poor"
     assert cases.wave_error(case.parameters, result.parameters) < 0.05
+
+
+def test_a_sprite_that_is_slow_to_start_is_fitted_through_its_whole_pass(gl):
+    case = cases.burn_case(2005, frames=24)
+    moving = cases.moving_sprite(case, 2005)
+    result = difffx.fit(case_effect(case), case_clip(moving.draw(gl), case))
+    assert len(result.frames) == 24 and percent_error(gl, moving, result) < 0.01

@@ -137,3 +137,14 @@ def test_an_imported_class_is_pickled_whole_and_makes_a_dataset():
         item["frames"],
         kind(item["main"], item["noise"], **item["parameters"])(item["times"], size=(16, 16), softness=0),
     )
+
+
+def test_a_hash_does_not_widen_the_decision_that_it_feeds(tmp_path):
+    body = "c.r = step(length(uv) / scale, t - .5 * fract(sin(uv.x * 78.233) * 43758.5));"
+    effect = shadertoy(tmp_path, body, "uniform float t = .5; uniform float scale = 3.;")(size=(64, 64))
+    assert (effect(softness=1e-3) - effect(softness=0)).abs().mean() < 0.005
+
+
+def test_a_mix_by_a_decision_is_exactly_one_of_its_ends(tmp_path):
+    body = "c.r = float(mix(uv.x * .7, -2., step(0., uv.x) * step(uv.x, 1.)) == -2.);"
+    assert shadertoy(tmp_path, body)(size=SIZE, softness=0)()[0].min() == 1

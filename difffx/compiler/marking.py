@@ -81,11 +81,13 @@ def _moved_smoothly(program: Program, moving: set[Source]) -> list[bool]:
 
 def _decisions(program: Program, smooth: list[bool], probe: Probe) -> dict[int, Decision]:
     moved = {i: s for i, s in enumerate(program.steps) if s.operation in MARKED and any(smooth[a] for a in s.arguments)}
-    seen = probe.run(program, {argument for step in moved.values() for argument in step.arguments})
+    jumps = [step for step in program.steps if step.operation in ("soft_frac", *_STAIRS)]
+    seen = probe.run(program, {argument for step in (*moved.values(), *jumps) for argument in step.arguments})
+    hashes = {step for step in jumps if _is_hashed(seen[step.arguments[0]][0])}
     sensitive = program.feeding(_SENSITIVE) | _weighing_the_unbounded(program)
-    # A screen derivative tells the distance to a shape's edge, but says little of a texture's.
+    # A screen derivative tells the distance to a shape's edge, but says little of a texture's or a hash's.
     has_no_slope = program.after(
-        lambda step: step.operation in _SAMPLING or getattr(step.detail, "group", "") == "vertex"
+        lambda step: step.operation in _SAMPLING or step in hashes or getattr(step.detail, "group", "") == "vertex"
     )
     decisions = {}
     for index, (operation, arguments, _, _) in moved.items():
@@ -99,13 +101,16 @@ def _decisions(program: Program, smooth: list[bool], probe: Probe) -> dict[int, 
             ties = bool(zeros.sum(-1).max() > (0 if has_no_slope[index] or zeros.shape[-1] == 1 else AT_EACH_END))
             decisions[index] = Decision(operation, treatment, unit if is_steady or has_no_slope[index] else None, ties)
         elif operation != "soft_smoothstep":
-            is_noise = _unit(values[0] - values[0].median())[0] > _FINEST_JUMPS
-            decisions[index] = Decision(operation, "noise" if is_noise else "jump")
+            decisions[index] = Decision(operation, "noise" if program.steps[index] in hashes else "jump")
         elif index not in sensitive:
             unit, _ = _unit(values[2] - (values[0] + values[1]) / 2)
             if (values[1] - values[0]).abs().min() < _WIDE_RAMP * unit:
                 decisions[index] = Decision(operation, "sigmoid", unit)
     return decisions
+
+
+def _is_hashed(jumping: Tensor) -> bool:
+    return _unit(jumping - jumping.median())[0] > _FINEST_JUMPS
 
 
 def _weighing_the_unbounded(program: Program) -> set[int]:

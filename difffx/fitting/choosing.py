@@ -57,7 +57,7 @@ def _held_and_followed(asked: Asked, background: Tensor) -> _Solved | None:
     followed = fit_moving(problem, background, lambda clip: _best_of(_still_readings(asked, clip)).problem)
     if followed and not followed.objection:
         settle(followed)
-    return followed and _Solved.of(followed)
+    return _Solved.of(followed) if followed else None
 
 
 def _still_readings(asked: Asked, clip: Clip) -> Iterator[Problem]:

@@ -7,11 +7,13 @@ import torch
 from difffx.fitting.guesses.viewpoint import overlap
 from difffx.fitting.outcome import Estimates
 from difffx.fitting.problem import Problem
-from difffx.fitting.unknowns import AT_BOUND, BACKGROUND, START, Values
+from difffx.fitting.unknowns import BACKGROUND, START, Values
 from difffx.fitting.verdict import Measures, psnr
 
 _LOOSE_SHARE = 0.05  # of a range
 _FAR_FROM_NOISE = 30  # times the noise floor
+# This share of a range is finer than any search, so it must change the frames by less than this share of their error.
+_LEAST_CHANGE, _SCRAMBLED = 1e-5, 0.25
 _SAME_PLACE = 0.75  # the overlap of two outlines
 
 
@@ -67,7 +69,7 @@ def undetermined(problem: Problem, estimates: dict[str, Estimates], rivals: list
         if name not in problem.animated and error.max() > _LOOSE_SHARE * param.span:
             open_points.append(f"Other values of {name.removeprefix('clip.')} would fit about as well.")
     for name in problem.free:
-        if name != START and _is_on_a_bound(problem, name):
+        if name != START and name not in problem.anatomy.colours and problem.is_on_a_bound(name):
             param = problem.params[name]
             open_points.append(
                 f"{name} is at an end of its range, {param.low:g} to {param.high:g}, and may lie beyond."
@@ -90,9 +92,7 @@ def objection(problem: Problem, measures: Measures) -> str:
         return ""
     for name in problem.free:
         param, error = problem.params[name], problem.uncertainty.get(name, torch.zeros(()))
-        if name in problem.anatomy.moving and (
-            error.max() > _LOOSE_SHARE * param.span or _is_on_a_bound(problem, name)
-        ):
+        if name in problem.anatomy.moving and (error.max() > _LOOSE_SHARE * param.span or problem.is_on_a_bound(name)):
             return (
                 f"Much more is left than the clip's noise, and no {name} from {param.low:g} to {param.high:g} stands "
                 "out as right: it may lie outside the range searched. Widen that with --range."
@@ -100,13 +100,14 @@ def objection(problem: Problem, measures: Measures) -> str:
     return ""
 
 
-def _is_on_a_bound(problem: Problem, name: str) -> bool:
-    """A size of 0, a black and a white are values that people choose."""
-    param, value = problem.params[name], problem.values[name]
-    if param.periodic or param.choice or name in (*problem.animated, *problem.anatomy.colours):
-        return False
-    near = AT_BOUND * param.span
-    return bool(((value - param.high).abs().lt(near) | ((value - param.low).abs().lt(near) & bool(param.low))).any())
+def _hashed(problem: Problem) -> str | None:
+    view = problem.view(problem.spread(6), 2**16)
+    values, here, left = view.values(), view.render(), view.error()
+    for name in (name for name in problem.free if name in problem.effect.own_params):
+        nudged = view.render({name: values[name] + _LEAST_CHANGE * problem.params[name].span})
+        if not problem.params[name].choice and (nudged - here).square().mean() > _SCRAMBLED * left:
+            return name
+    return None
 
 
 def _likely_cause(problem: Problem) -> str:
@@ -114,6 +115,8 @@ def _likely_cause(problem: Problem) -> str:
     if problem.doubts:
         return problem.doubts[0]
     tried = f" These did not help: {', '.join(problem.ruled_out)}." if problem.ruled_out else ""
+    if hashed := _hashed(problem):
+        return f"The least change of {hashed} draws another picture, as a hash's seed does, so no search can find it."
     if problem.is_out_of_time:
         return "The budget ran out before the search had ended."
     if problem.effect.mesh is not None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import torch
 
+from difffx.fitting.finesse import finesse
 from difffx.fitting.guesses.backdrop import refit_background
 from difffx.fitting.guesses.edge import edge_starts
 from difffx.fitting.guesses.searches import search_placement, search_start, search_vertices
@@ -16,7 +17,7 @@ from difffx.fitting.problem import Problem
 from difffx.fitting.simplify import on_whole_pixels, round_placement, showing, without_needless_widths
 from difffx.fitting.solvers.least_squares import Stage, prefer, refine
 from difffx.fitting.solvers.paths import follow, smooth_paths
-from difffx.fitting.solvers.scan import scan, scan_finely
+from difffx.fitting.solvers.scan import scan
 from difffx.fitting.solvers.search import explore
 from difffx.fitting.unknowns import BACKGROUND, START
 from difffx.fitting.verdict import EXPLAINED_ENOUGH, Measures, measure
@@ -50,6 +51,8 @@ def settle(problem: Problem) -> None:
     """From values that are about right."""
     if problem.recovered or not measure(problem, among=problem.spread(8, problem.active)).at_noise_floor:
         _improve(problem)
+    if not (problem.effect.mesh or problem.is_laid_out or problem.followed):
+        finesse(problem, _sought(problem))
     _finish(problem)
 
 
@@ -73,19 +76,37 @@ def _sought(problem: Problem) -> list[str]:
 
 
 def _attempt(problem: Problem, effort: int) -> Measures:
+    start = _find_stage(problem, effort)
+    if problem.is_laid_out:
+        return _attempt_laid_out(problem, effort, start)
+    scan(problem, halvings=3)
+    if sought := _sought(problem):
+        explore(problem, sought + problem.scanned, patience=min(effort, 2) + 1, afresh=effort > 1)
+        scan(problem, halvings=3)
+    _polish(problem, _open(problem) + start, _FIRST_POLISH, 2**17)
+    measures = measure(problem, quick=True)
+    if not problem.effect.mesh or measures.at_noise_floor:
+        return measures
+    # What a recording adds to the plain shader must not pass for a search that failed.
+    refit_background(problem)
+    choose_filter(problem)
+    if measure(problem, quick=True).explained > 0:
+        _polish(problem, _open(problem) + [START] * _finds_start(problem), [_LAST_POLISH], 2**18)
+    return measure(problem, quick=True)
+
+
+def _find_stage(problem: Problem, effort: int) -> list[str]:
+    """When the clip starts, where the effect is, and how its vertices move. Returns the start, if that is open."""
     shared = [name for name in problem.free if name != START and name not in problem.animated]
-    moving = [
-        name
-        for name in sorted(shared)
-        if name in problem.anatomy.moving and problem.effect.sources[name].group != "stage"
-    ]
-    placing = [name for name in shared if problem.effect.sources[name].group == "stage" and not problem.is_laid_out]
-    doubts_filter = effort == _EFFORTS[2 if problem.is_view_free else 1]
+    staging = [name for name in shared if problem.effect.sources[name].group == "stage"]
+    moving = sorted(problem.anatomy.moving.intersection(shared).difference(staging))
+    placing, failures = [] if problem.is_laid_out else staging, _EFFORTS.index(effort)
+    doubts_filter = failures == (2 if problem.is_view_free else 1)
     if problem.effect.mesh and "mipmaps" not in problem.effect.given_options and doubts_filter:
         problem.set_options(mipmaps=True)  # they erase thin threads, which can mislead the searches
     # A clip that starts when it says it does is the usual case, and the cheaper one.
-    start = [START] if _finds_start(problem) and (search_start(problem) or effort > 1) else []
-    if problem.effect.mesh and problem.viewing and (problem.followed or has_lost_the_view(problem, effort)):
+    start = [START] if _finds_start(problem) and (search_start(problem) or failures) else []
+    if problem.effect.mesh and problem.viewing and (problem.followed or has_lost_the_view(problem, failures)):
         find_view(problem, moving)
         placing = [name for name in dict.fromkeys(placing + problem.viewing) if name not in problem.animated]
     else:
@@ -95,32 +116,32 @@ def _attempt(problem: Problem, effort: int) -> Measures:
             follow(problem, clearest(problem)[0])
     if moving and not problem.followed:
         search_vertices(problem, moving, placing + start, effort)
-    if problem.is_laid_out and problem.widths:
+    return start
+
+
+def _attempt_laid_out(problem: Problem, effort: int, start: list[str]) -> Measures:
+    """The clip's ends have said much already, so the first attempt only lays an edge around the cut."""
+    from difffx.fitting.guesses.clutter import set_clutter_aside
+
+    assert problem.cut
+    if problem.widths:
         _settle_bare_cut(problem)
     else:
-        scan(problem, halvings=6 if problem.is_laid_out else 3)
-    if problem.cut and problem.is_laid_out and problem.main in problem.recovered:
-        from difffx.fitting.guesses.clutter import set_clutter_aside
-
+        scan(problem)
+    if problem.main in problem.recovered:
         refit_background(problem)
         set_clutter_aside(problem, problem.cut, only_beside=True)
     if sought := _sought(problem):
-        has_edge = problem.is_laid_out and problem.cut and problem.widths and effort == 1
-        starts = functools.partial(edge_starts, cut=problem.cut) if has_edge and problem.cut else None
-        patience = 0 if problem.is_laid_out and effort == 1 else min(effort, 2) + 1
-        explore(problem, sought + problem.scanned, patience=patience, afresh=effort > 1, starts=starts)
-        scan(problem, halvings=6 if problem.is_laid_out else 3)
-    if problem.is_laid_out:
-        refit_background(problem)
-        if not sought and (measures := measure(problem, quick=True)).at_noise_floor:
-            return measures
-    _polish(problem, _open(problem) + start, _FIRST_POLISH[: 1 if problem.is_laid_out else 2], 2**17)
-    if problem.effect.mesh and not measure(problem, quick=True).at_noise_floor:
-        # What a recording adds to the plain shader must not pass for a search that failed.
-        refit_background(problem)
-        choose_filter(problem)
-        if measure(problem, quick=True).explained > 0:
-            _polish(problem, _open(problem) + [START] * _finds_start(problem), [_LAST_POLISH], 2**18)
+        if effort == 1:
+            starts = functools.partial(edge_starts, cut=problem.cut) if problem.widths else None
+            explore(problem, sought + problem.scanned, patience=0, starts=starts)
+        else:
+            explore(problem, sought + problem.scanned, patience=3, afresh=True)
+        scan(problem)
+    refit_background(problem)
+    if not sought and (measures := measure(problem, quick=True)).at_noise_floor:
+        return measures
+    _polish(problem, _open(problem) + start, _FIRST_POLISH[:1], 2**17)
     return measure(problem, quick=True)
 
 
@@ -148,9 +169,6 @@ def _improve(problem: Problem) -> None:
             problem.has_rough_mask = False
             scan(problem)
         set_clutter_aside(problem, problem.cut)
-    elif problem.effect.mesh is None and not problem.followed and not problem.is_out_of_time:
-        scan_finely(problem)
-        scan(problem)
     start = [START] * _finds_start(problem)
     if measure(problem, quick=True).explained > 0:
         _polish(problem, _open(problem) + start, [Stage(0.0, 2, 3)], 2**19)

@@ -34,6 +34,7 @@ from difffx.scene.stacks import unchanging_textures
 
 _TEXTURE_RATE, _VERTEX_RATE = 0.03, 0.002
 _KEY_RATE = 0.002  # of a parameter's range
+_LEAST_OVERTIME = 10  # seconds
 
 
 @torch.no_grad()
@@ -67,12 +68,13 @@ def fit(
     ranges: other ranges to search than the declared ones.
     frames, crop: the part of the clip to fit. They are found where they are not given.
     ignore: an image of the clip's size, bright on the pixels to leave out.
-    budget: seconds after which no further search is begun. What has been found by then is still refined.
+    budget: seconds after which no further search is begun. Refining what was found may take as long again, or 10 s.
     progress: called with the name of the present stage, at each of its steps.
     """
     began, generator = time.perf_counter(), torch.Generator().manual_seed(seed)
     if budget is not None and not 0 < budget < math.inf:
         raise InputError(f"budget: it must be a positive number of seconds, not {budget:g}")
+    deadline = began + (budget or math.inf)
     fix = by_known_names(type(effect), fix)
     effect, free = prepared(effect, free, fix, animate)
     params, weight = searched_ranges(effect, ranges), weight_of(ignore, clip)
@@ -89,7 +91,8 @@ def fit(
             progress or (lambda stage: None),
             cropped(weight, clip, part),
             cropped(picture, clip, part),
-            deadline=began + (budget or math.inf),
+            deadline=deadline,
+            last_deadline=deadline + max(deadline - began, _LEAST_OVERTIME),
             bounded=frozenset(by_known_names(type(effect), ranges)),
             notes=clip.notes + notes,
         )

@@ -14,7 +14,6 @@ from difffx.fitting.solvers.least_squares import Stage, excerpt_loss, prefer, re
 from difffx.fitting.solvers.paths import follow
 from difffx.fitting.solvers.scan import scan
 from difffx.fitting.solvers.search import explore
-from difffx.fitting.unknowns import AT_BOUND
 from difffx.fitting.verdict import measure
 from difffx.scene.colour import linear_to_srgb, srgb_to_linear
 
@@ -196,15 +195,9 @@ def _place(problem: Problem, texture: str) -> None:
 
 def _cramped(problem: Problem) -> list[str]:
     """Values on a bound. A wave in the vertices that is too fast for its range looks like none, so those are too."""
-    names = []
-    for name in dict.fromkeys([*problem.free, *sorted(problem.found)]):
-        param, value = problem.params[name], problem.values[name]
-        if name in problem.effect.own_params and name not in problem.bounded and not (param.periodic or param.choice):
-            near = AT_BOUND * param.span
-            at_bound = ((value > param.high - near) | ((value < param.low + near) & bool(param.low))).any()
-            if name in problem.anatomy.moving or (at_bound and name not in problem.animated):
-                names.append(name)
-    return names
+    own = [name for name in dict.fromkeys([*problem.free, *sorted(problem.found)]) if name in problem.effect.own_params]
+    ours = [n for n in own if n not in problem.bounded and not (problem.params[n].periodic or problem.params[n].choice)]
+    return [name for name in ours if name in problem.anatomy.moving or problem.is_on_a_bound(name)]
 
 
 def _search_wider(problem: Problem) -> None:

@@ -16,17 +16,18 @@ _AS_GIVEN_LEAVES = 0.9  # of the error of a sprite that the clip has placed
 
 
 def set_out(problem: Problem) -> None:
-    as_given, cut = problem.branch(), problem.cut
-    guess_background(as_given)
-    as_given.active = busy_frames(as_given)
-    if not cut or problem.effect.mesh or problem.followed or _is_right_already(as_given):
+    if not (cut := problem.cut) or problem.effect.mesh or problem.followed:
+        return problem.adopt(_as_given(problem))
+    as_given = _as_given(problem) if problem.anatomy.textures <= problem.effect.given else None
+    if as_given and _is_right_already(as_given):
         return problem.adopt(as_given)
     # Only this needs SciPy, whose import takes half as long as a whole fit of a Web.
     from difffx.fitting.guesses.layout import lay_out
 
+    before = problem.branch()
     lay_out(problem, cut)
     if not problem.recovered and not problem.objection:
-        _prefer_as_given(problem, as_given, cut)
+        _prefer_as_given(problem, as_given or _as_given(before), cut)
 
 
 def viewports(problem: Problem) -> list[Values]:
@@ -37,6 +38,12 @@ def viewports(problem: Problem) -> list[Values]:
     return [{}, *([{problem.rect: uncropped}] if is_open and problem.may_find(problem.rect) else [])]
 
 
+def _as_given(problem: Problem) -> Problem:
+    guess_background(branch := problem.branch())
+    branch.active = busy_frames(branch)
+    return branch
+
+
 def _scanned(problem: Problem, positions: list[int], halvings: int) -> Problem:
     excerpt = problem.excerpt(positions, _PIXELS)
     scan(excerpt, halvings)
@@ -44,7 +51,7 @@ def _scanned(problem: Problem, positions: list[int], halvings: int) -> Problem:
 
 
 def _is_right_already(problem: Problem) -> bool:
-    if not problem.anatomy.textures <= problem.effect.given or problem.widths:
+    if problem.widths:
         return False
     measures = measure(_scanned(problem, problem.spread(_FRAMES, problem.active), 5))
     return measures.at_noise_floor and not measures.is_still

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 # A fit looks at every `step`th row and column, with the step that keeps it within these.
 _FRAME_PIXELS = 2**19
 _CLIP_PIXELS = 2**26
+_AT_BOUND = 0.002  # of a range: a value this near its end has pressed against it
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Problem:
     picture: Tensor | None = None
     clutter: Tensor | None = None
     deadline: float = math.inf  # for the searches, on the clock of `time.perf_counter`
+    last_deadline: float = math.inf  # for refining what they found
     bounded: frozenset[str] = frozenset()  # by ranges of the user's, which are not to be widened
     passes: list[tuple[int, int]] = field(default_factory=list)
     paths: dict[str, tuple[Curve, ...]] = field(default_factory=dict)  # of the followed values, once smoothed
@@ -151,6 +153,10 @@ class Problem:
         return time.perf_counter() > self.deadline
 
     @property
+    def is_overdue(self) -> bool:
+        return time.perf_counter() > self.last_deadline
+
+    @property
     def main(self) -> str:
         """The name of the main texture."""
         return texture_roles(type(self.effect))["main"]
@@ -171,6 +177,14 @@ class Problem:
         """Its range in the shape of its `present` value, and widened to hold that."""
         low, high = (end.expand_as(present) for end in self.params[name].bounds())
         return (low, high) if self.params[name].periodic else (low.minimum(present), high.maximum(present))
+
+    def is_on_a_bound(self, name: str) -> bool:
+        """A size of 0 is a value that people choose."""
+        param, value = self.params[name], self.values[name]
+        if param.periodic or param.choice or name in self.animated:
+            return False
+        ends = [param.high, param.low] if param.low else [param.high]
+        return any((value - end).abs().min() < _AT_BOUND * param.span for end in ends)
 
     def set_options(self, **changes: Any) -> None:
         self.effect.options = replace(self.effect.options, **changes)

@@ -13,7 +13,6 @@ Box = Mapping[str, tuple[Tensor, Tensor]]
 # Two unknowns of a clip that no effect declares: a shift of its times, and a flat colour behind it.
 START, BACKGROUND = "clip.start", "clip.background"
 CLIP_PARAMS = {START: Param(0.0, -10, 10), BACKGROUND: Param((0.0, 0.0, 0.0), 0, 1)}
-AT_BOUND = 0.002  # of a range: a value this near its end has pressed against it
 
 
 class Unknowns:

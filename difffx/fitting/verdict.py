@@ -18,7 +18,7 @@ _FOLLOWED, _FOLLOWED_IN_MOTION = 0.65, 0.85
 EXPLAINED_ENOUGH = 0.9  # for no other search, or reading of the clip, to be tried
 
 _STILL = 0.04  # a blurred pixel that changes less than this between frames shows only noise
-_ROUNDING = (1 / 255) ** 2 / 12
+ROUNDING = (1 / 255) ** 2 / 12  # the mean square that 8 bits leave
 _FRAMES_AT_ONCE = 16
 _MOST_DECOMPOSED = 256  # frames, since the work grows with their cube
 
@@ -40,7 +40,7 @@ class Measures(NamedTuple):
 
     @property
     def explained(self) -> float:
-        return 1 - self.blurred / max(self.pattern, 0.05 * self.change, _ROUNDING)
+        return 1 - self.blurred / max(self.pattern, 0.05 * self.change, ROUNDING)
 
     @property
     def at_noise_floor(self) -> bool:
@@ -50,11 +50,11 @@ class Measures(NamedTuple):
     @property
     def is_lossy(self) -> bool:
         """Whether more is left than a lossless file of the fit would leave."""
-        return self.blurred > 4 * _ROUNDING
+        return self.blurred > 4 * ROUNDING
 
     @property
     def flickers(self) -> bool:
-        return self.floor > _ROUNDING
+        return self.floor > ROUNDING
 
     @property
     def is_still(self) -> bool:
@@ -95,7 +95,7 @@ def measure(problem: Problem, quick: bool = False, among: Sequence[int] | None =
     change = float(varying.square().mean())
     pattern = max(change - _cross_fade(varying), 0.0) if len(frames) > 2 else change
     needed = _FOLLOWED_IN_MOTION if problem.effect.moves_vertices() else _FOLLOWED
-    floor = max(_flicker(frames, left), _ROUNDING)
+    floor = max(_flicker(frames, left), ROUNDING)
     return Measures(errors, float(left.square_().mean()), change, pattern, floor, changing_share, needed)
 
 

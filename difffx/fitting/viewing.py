@@ -18,12 +18,12 @@ _EARLY = 0.12  # of a clip: over so little of it, moving vertices have not yet g
 _LATER = 1.25  # times as far into the clip, at each step of a refinement
 
 
-def has_lost_the_view(problem: Problem, effort: int) -> bool:
+def has_lost_the_view(problem: Problem, failures: int) -> bool:
     """Where vertices move, a failed search is more often theirs, and a wrong outline says less."""
     shared = overlap(problem, clearest(problem)[-1])
     if problem.anatomy.moves_with_time:
-        return shared < _ELSEWHERE or effort > (1 if problem.is_view_free else 4)
-    return shared < _IN_PLACE or effort > 1
+        return shared < _ELSEWHERE or failures > (0 if problem.is_view_free else 1)
+    return shared < _IN_PLACE or failures > 0
 
 
 def clearest(problem: Problem) -> list[int]:

@@ -12,7 +12,7 @@ from difffx.fitting.unknowns import Values
 from difffx.fitting.view import View
 
 # A residual this large, such as a cursor's, counts half as much as it would in plain least squares.
-OUTLIER = 0.3
+_OUTLIER = 0.3
 _UNBOUNDED = ("position", "camera_position")  # a mesh may be of any size
 # What a codec or a driver leaves is shared by many pixels, so a remainder counts as only this many measurements.
 # With it, nine in ten true values of lossy and noisy clips are within the stated distance.
@@ -30,10 +30,19 @@ class Stage(NamedTuple):
     enough: float = 0.02  # the share of the loss that an iteration must remove to be followed by another
 
 
+def cauchy(squares: Tensor) -> Tensor:
+    """A loss of squared residuals that is the same where they are small, and grows slowly where they are not."""
+    return torch.log1p(squares / _OUTLIER**2).mul_(_OUTLIER**2)
+
+
+def cauchy_weights(squares: Tensor) -> Tensor:
+    """Those under which least squares takes the step that `cauchy` would."""
+    return 1 / (1 + squares / _OUTLIER**2)
+
+
 def robust_loss(residual: Tensor) -> Tensor:
-    """Cauchy's loss of `(..., T, C, H, W)` residuals, in the units of a mean squared error."""
-    squares = residual.square().sum(-3)
-    return torch.log1p(squares / OUTLIER**2).mean((-3, -2, -1)) * (OUTLIER**2 / residual.shape[-3])
+    """Of `(..., T, C, H, W)` residuals, in the units of a mean squared error."""
+    return cauchy(residual.square().sum(-3)).mean((-3, -2, -1)) / residual.shape[-3]
 
 
 def excerpt_loss(excerpt: Problem, changes: Mapping[str, Tensor] = {}) -> float:
@@ -42,8 +51,7 @@ def excerpt_loss(excerpt: Problem, changes: Mapping[str, Tensor] = {}) -> float:
 
 
 def root_weights(residual: Tensor) -> Tensor:
-    """Those under which least squares takes the step that Cauchy's loss would."""
-    return (1 + residual.square().sum(-3, keepdim=True) / OUTLIER**2).rsqrt()
+    return cauchy_weights(residual.square().sum(-3, keepdim=True)).sqrt_()
 
 
 def refine(view: View, names: Sequence[str], stage: Stage) -> float:
@@ -53,7 +61,7 @@ def refine(view: View, names: Sequence[str], stage: Stage) -> float:
     label = f"Levenberg-Marquardt, softness {stage.softness:g}, cells of {stage.cell * view.step} px"
     residual = view.residual({}, stage.softness, stage.cell)
     loss, damping = float(robust_loss(residual)), 1e-3
-    if not names or (loss < _NEGLIGIBLE and set(names) <= problem.uncertainty.keys()):
+    if not names or problem.is_overdue or (loss < _NEGLIGIBLE and set(names) <= problem.uncertainty.keys()):
         return loss
     problem.record(label, loss)
     problem.stopped = f"it reached the limit of {stage.iterations} iterations"
@@ -76,6 +84,9 @@ def refine(view: View, names: Sequence[str], stage: Stage) -> float:
         problem.record(label, loss)
         if before - loss <= stage.enough * before + _NEGLIGIBLE or loss < _NEGLIGIBLE:
             problem.stopped = "converged: another step would not lower the error"
+            break
+        if problem.is_overdue:
+            problem.stopped = "the budget ran out"
             break
     view.commit({name: values[name] for name in names})
     if not stage.softness:

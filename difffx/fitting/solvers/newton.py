@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from difffx.fitting.sample import Sample, Softness
-from difffx.fitting.solvers.least_squares import OUTLIER
+from difffx.fitting.solvers.least_squares import cauchy, cauchy_weights
 from difffx.fitting.unknowns import Unknowns, Values
 
 HARD = 1e-4  # a softness that draws as the exact shader does, and needs no kernel of its own
@@ -65,11 +65,11 @@ class Newton:
         return self._frame_costs(residuals).mean(-1)
 
     def _frame_costs(self, residuals: Tensor) -> Tensor:
-        losses = residuals.square().sum(-2, keepdim=True).div_(OUTLIER**2).log1p_().mul_(self.sample.weight)
-        return (losses.mean((-2, -1)) * (OUTLIER**2 / residuals.shape[-2])).nan_to_num(math.inf).cpu()
+        losses = cauchy(residuals.square().sum(-2, keepdim=True)).mul_(self.sample.weight)
+        return (losses.mean((-2, -1)) / residuals.shape[-2]).nan_to_num(math.inf).cpu()
 
     def _linearised(self, points: Tensor, softness: Tensor, residuals: Tensor) -> tuple[Tensor, Tensor]:
-        roots = (self.sample.weight / (1 + residuals.square().sum(-2, keepdim=True) / OUTLIER**2)).sqrt_()
+        roots = (self.sample.weight * cauchy_weights(residuals.square().sum(-2, keepdim=True))).sqrt_()
         count, normals, gradients = max(1, _SLOPES_AT_ONCE // (residuals[0].numel() * self.spread.shape[1])), [], []
         for some, soft, root, residual in zip(*(x.split(count) for x in (points, softness, roots, residuals))):
             slopes = self.sample.slopes(self.changes(some), soft, self.smooth, root).flatten(-2)

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from difffx.fitting.guesses.reprojection import foreground
 from difffx.fitting.problem import Problem
+from difffx.fitting.smoothing import pooled
 from difffx.fitting.solvers.least_squares import Stage, refine, robust_loss, root_weights
 from difffx.fitting.solvers.scan import scan_view
 from difffx.fitting.solvers.secants import linearise
 from difffx.fitting.unknowns import Values
-from difffx.fitting.verdict import measure
 from difffx.language.curve import Curve
 from difffx.language.keys import hermite_basis
 
@@ -23,7 +23,7 @@ _FEWEST_PIXELS = 24  # with less to see, it is taken to go on as it went
 _KEY_COUNTS = (2, 3, 4, 5, 6, 8, 12, 16, 24, 32)
 _JUDGED_FRAMES, _JUDGED_PIXELS = 48, 2**21
 _ALLOWANCE = 0.1  # of the error, for a curve with fewer keys or a component that stands still
-_UNSEEN = 5e-4  # of the change in the clip: what a few pixels on the other side of an edge add to the error
+_UNSEEN = 0.03  # of a pixel: so slight a shift puts as many of a hard edge's pixels on its other side, by chance
 _NOTHING = 2e-6  # a mean squared error
 
 
@@ -89,15 +89,20 @@ def smooth_paths(problem: Problem) -> dict[str, tuple[Curve, ...]]:
         residual = view.residual({name: value[view.positions] for name, value in as_values(path).items()}, cell=2)
         return knots, (spread @ solution).view(len(still), 2, count), path, float(robust_loss(residual))
 
-    still = torch.zeros(len(spans), dtype=torch.bool)
     counts = [count for count in _KEY_COUNTS if count <= max(len(times) // 2, 2)]
-    losses = {count: fitted(count, still)[3] for count in counts}
+    losses = {count: fitted(count, torch.zeros(len(spans), dtype=torch.bool))[3] for count in counts}
     least = min(losses.values())
-    allowed = _ALLOWANCE * least + _UNSEEN * measure(problem, quick=True).change + _NOTHING
-    count = next(count for count in counts if losses[count] <= least + allowed)
-    for index in range(len(still)):
-        still[index] = True
-        still[index] = fitted(count, still)[3] <= least + 1.5 * allowed
+    shifted = float(robust_loss(pooled(view.target.diff(dim=-1), 2))) / view.step
+    allowed = least * (1 + _ALLOWANCE) + _UNSEEN * shifted + _NOTHING
+    for count in counts:
+        # A component that is held pools all frames, and often fits better for it.
+        still, loss = torch.zeros(len(spans), dtype=torch.bool), losses[count]
+        for index in range(len(still)):
+            still[index] = True
+            held = fitted(count, still)[3]
+            still[index], loss = (True, held) if held <= max(loss, allowed) else (False, loss)
+        if loss <= allowed:
+            break
     knots, keys, path, _ = fitted(count, still)
     curves = (
         Curve(knots[:1].tolist(), values[:1].tolist())

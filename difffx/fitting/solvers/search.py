@@ -39,6 +39,7 @@ def explore(
     patience: int,
     afresh: bool = False,
     starts: Callable[[View], Values] | None = None,
+    positions: list[int] | None = None,
 ) -> None:
     """Improve the named values, until `patience` rounds of all the features find nothing."""
     if afresh:
@@ -46,7 +47,7 @@ def explore(
             problem.values[name] = torch.lerp(
                 *problem.params[name].bounds(), torch.rand(problem.params[name].shape, generator=problem.generator)
             )
-    search = _Search(problem, names)
+    search = _Search(problem, names, positions or _some_frames(problem))
     search.start(starts(search.view) if starts else {})
     stale = 0
     for turn, feature in enumerate(itertools.cycle(search.features)):
@@ -60,12 +61,20 @@ def explore(
     search.leave_rivals()
 
 
+def sharpen(problem: Problem, names: Sequence[str], positions: list[int]) -> None:
+    """Only the end of `explore`, which many frames can afford."""
+    _Search(problem, names, positions).sharpen()
+
+
+def _some_frames(problem: Problem) -> list[int]:
+    """At uneven intervals, since at even ones a periodic motion has aliases."""
+    places = (torch.arange(_FRAMES) + torch.rand(_FRAMES, generator=problem.generator)) / _FRAMES
+    return sorted({problem.active[int(place * len(problem.active))] for place in places})
+
+
 class _Search:
-    def __init__(self, problem: Problem, names: Sequence[str]) -> None:
-        self.problem, self.generator = problem, problem.generator
-        # Frames at uneven intervals, since at even ones a periodic motion has aliases.
-        active, places = problem.active, (torch.arange(_FRAMES) + self._random(_FRAMES)) / _FRAMES
-        self.view = problem.view(sorted({active[int(place * len(active))] for place in places}), 2**18)
+    def __init__(self, problem: Problem, names: Sequence[str], positions: list[int]) -> None:
+        self.problem, self.generator, self.view = problem, problem.generator, problem.view(positions, 2**18)
         values = self.view.values()
         self.box = {name: problem.bounds(name, values[name]) for name in names}
         self.unknowns = Unknowns(self.box, problem.params)
@@ -100,7 +109,7 @@ class _Search:
             self.generator,
             samples=min(
                 max(_SCREENED_PIXELS // pixels // (1 if self.problem.effect.mesh is None else 8), 32),
-                8 ** (len(unknowns) + 1),
+                8 ** (max(len(unknowns), 2) + 1),
             ),
             survivors=12,
             generations=8 if len(unknowns) > 1 else 2,
@@ -210,7 +219,7 @@ class _Search:
         return {}
 
     def _solver(self, points: int) -> Newton:
-        return Newton(sample_of(self.view, points // len(self.view.positions)), self.unknowns)
+        return Newton(sample_of(self.view, points // min(len(self.view.positions), _FRAMES)), self.unknowns)
 
     def _random(self, *shape: int) -> Tensor:
         return torch.rand(shape, generator=self.generator)

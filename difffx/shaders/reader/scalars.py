@@ -100,6 +100,8 @@ class Scalars(Tracer):
                 return (1 - first) * last
             case "lerp", _, 0 | 1:
                 return args[int(last.constant or 0)]
+            case "lerp", _, _ if _is_decision(last):  # a + (b - a) may miss b by a bit, and be compared with it
+                return self.apply("select", last, args[1], first)
         return None
 
     def every(self, conditions: Iterable[Symbol]) -> Symbol:
@@ -107,6 +109,12 @@ class Scalars(Tracer):
 
     def some(self, conditions: Iterable[Symbol]) -> Symbol:
         return 1 - self.every(1 - condition for condition in conditions)
+
+
+def _is_decision(weight: Symbol) -> bool:
+    if weight.step.operation == "mul":
+        return all(map(_is_decision, weight.arguments))
+    return weight.step.operation in ("soft_less", "soft_less_equal")
 
 
 def marked(method: str, *args: Value) -> Symbol:
