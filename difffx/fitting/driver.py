@@ -81,7 +81,7 @@ def _attempt(problem: Problem, effort: int) -> Measures:
         return _attempt_laid_out(problem, effort, start)
     scan(problem, halvings=3)
     if sought := _sought(problem):
-        explore(problem, sought + problem.scanned, patience=min(effort, 2) + 1, afresh=effort > 1)
+        explore(problem, sought + problem.scanned, patience=min(effort, 2) + 1, afresh=effort > 1, thorough=effort > 1)
         scan(problem, halvings=3)
     _polish(problem, _open(problem) + start, _FIRST_POLISH, 2**17)
     measures = measure(problem, quick=True)

@@ -26,7 +26,7 @@ def finesse(problem: Problem, shared: Sequence[str]) -> None:
     def on_worst_frames(trial: Problem) -> None:
         judged, errors = problem.spread(_FRAMES), _errors(trial) + ROUNDING
         worst = torch.multinomial(errors, min(len(errors), _WORST), generator=problem.generator)
-        explore(trial, names, patience=1, positions=sorted(judged[index] for index in worst))
+        explore(trial, names, patience=1, thorough=True, positions=sorted(judged[index] for index in worst))
 
     def on_all_frames(trial: Problem) -> None:
         sharpen(trial, names, problem.spread(_FRAMES))

@@ -12,9 +12,11 @@ import torch
 from torch import Tensor
 
 from difffx.fitting.problem import Problem
-from difffx.fitting.sample import Sample, sample_of
+from difffx.fitting.sample import sample_of
 from difffx.fitting.solvers.evolve import distinct, evolve, scattered
 from difffx.fitting.solvers.newton import HARD, Newton, annealed
+from difffx.fitting.solvers.scan import scan_finely
+from difffx.fitting.solvers.screens import ColourBlindScreen, Screen
 from difffx.fitting.unknowns import Unknowns, Values
 from difffx.fitting.view import View
 
@@ -24,7 +26,8 @@ _STARTS, _FINALISTS = 48, 6
 _SOFTEST, _LAST_SOFTNESS = 0.15, 0.003
 _LARGEST_FEATURE = 7  # unknowns: more cannot be hit upon together
 _SCREENED_PIXELS, _PIXELS_AT_ONCE = 2**22, 2**18
-_LEVELS = 7  # of an animated value, tried in each frame for each candidate
+_LEVELS, _MANY_LEVELS = 7, 41  # of an animated value, tried in each frame for each candidate
+_EASING = 0.2  # of a range: how far an eased curve strays from an even rise
 _SAME = 0.01  # of every range: descents this near each other will end alike
 _NEARBY, _FINE_LEVELS, _NEAR = 64, 25, 0.04  # steps, values of each frame, and how far both reach, of a range
 _GAIN = 0.97  # a hop that leaves more of the cost than this has found nothing new
@@ -38,16 +41,21 @@ def explore(
     *,
     patience: int,
     afresh: bool = False,
+    thorough: bool = False,
     starts: Callable[[View], Values] | None = None,
     positions: list[int] | None = None,
 ) -> None:
-    """Improve the named values, until `patience` rounds of all the features find nothing."""
+    """Improve the named values, until `patience` rounds of all the features find nothing.
+
+    It is `thorough` about an animated value, for where that and another only show as their product.
+    """
     if afresh:
         for name in set(names) - set(problem.animated):
             problem.values[name] = torch.lerp(
                 *problem.params[name].bounds(), torch.rand(problem.params[name].shape, generator=problem.generator)
             )
     search = _Search(problem, names, positions or _some_frames(problem))
+    search.levels = _MANY_LEVELS if thorough else _LEVELS
     search.start(starts(search.view) if starts else {})
     stale = 0
     for turn, feature in enumerate(itertools.cycle(search.features)):
@@ -59,6 +67,8 @@ def explore(
         stale = 0 if search.cost < _GAIN * before - 0.1 * _EXPLAINED else stale + 1
     search.sharpen()
     search.leave_rivals()
+    if thorough:
+        scan_finely(problem)
 
 
 def sharpen(problem: Problem, names: Sequence[str], positions: list[int]) -> None:
@@ -84,7 +94,7 @@ class _Search:
         self.judge = self._solver(_JUDGING_POINTS)
         self.best = self.unknowns.encode(values)
         self.cost = self.first_cost = float(self.judge.costs(self.best[None]))
-        self.optima = [self.best[None]]
+        self.optima, self.levels = [self.best[None]], _LEVELS
 
     def start(self, guesses: Values) -> None:
         """From these `(N, ...)` values, or from all over the ranges."""
@@ -97,9 +107,12 @@ class _Search:
     def hop(self, feature: list[str]) -> None:
         present, frames = self.unknowns.decode(self.best), len(self.view.positions)
         sample = sample_of(self.view, _SCREENING_POINTS // frames)
-        # Any colours will do, so long as they differ: those in hand may have faded a misplaced feature away.
-        painted = {name: self._random(*present[name].shape) for name in self.colours}
-        screen = _Screen(sample, painted, self._levels(present), 0.02 * float(self._random()) ** 2 + HARD)
+        levels, softness = self._levels(present), 0.02 * float(self._random()) ** 2 + HARD
+        if self.levels > _LEVELS and levels:
+            screen = Screen(sample, levels, softness, {})
+        else:  # Any colours will do, so long as they differ: those in hand may have faded a misplaced feature away.
+            painted = {name: self._random(*present[name].shape) for name in self.colours}
+            screen = ColourBlindScreen(sample, levels, softness, painted)
         unknowns = Unknowns({name: self.box[name] for name in feature}, self.problem.params)
         pixels = sample.target[:, 0].numel() * (_LEVELS if screen.levels else 1)
         found, _ = evolve(
@@ -113,7 +126,7 @@ class _Search:
             ),
             survivors=12,
             generations=8 if len(unknowns) > 1 else 2,
-            batch=max(_PIXELS_AT_ONCE // pixels, 1),
+            batch=max(_PIXELS_AT_ONCE * _LEVELS // (pixels * self.levels), 1),
             near_start=True,
         )
         found = {name: value[:_FINALISTS] for name, value in found.items()}
@@ -209,13 +222,18 @@ class _Search:
         return [sorted(group) for group in groups if group and not any(group < other for other in groups)]
 
     def _levels(self, present: Values) -> Values:
-        """`(levels, T)` for an animated value: across its range, or around where it is."""
+        """`(levels, T)` for an animated value: across its range, around where it is, or around an even rise."""
         for name in self.problem.scanned:
             if name in present:
-                (low, high), across = self.box[name], torch.linspace(-1, 1, _LEVELS)[:, None]
+                (low, high), across = self.box[name], torch.linspace(-1, 1, self.levels)[:, None]
+                shifted = across + (2 * self._random(len(low)) - 1) / self.levels
                 if self._random() < 0.5:
-                    return {name: low + (high - low) * (0.5 + 0.4 * across + 0.1 * (self._random(len(low)) - 0.5))}
-                return {name: (present[name] + 0.2 * (high - low) * self._random() ** 2 * across).clamp(low, high)}
+                    shares = 0.5 + 0.5 * (1 - 1 / self.levels) * shifted
+                elif self.levels > _LEVELS:
+                    shares = torch.tensor(self.view.positions) / max(len(self.problem.times) - 1, 1) + _EASING * shifted
+                else:
+                    shares = (present[name] - low) / (high - low) + 0.2 * self._random() ** 2 * across
+                return {name: torch.lerp(low, high, shares.clamp(0, 1))}
         return {}
 
     def _solver(self, points: int) -> Newton:
@@ -223,34 +241,3 @@ class _Search:
 
     def _random(self, *shape: int) -> Tensor:
         return torch.rand(shape, generator=self.generator)
-
-
-class _Screen:
-    """Scores a candidate by how much of the present error its frames explain, in whatever colours suit best."""
-
-    def __init__(self, sample: Sample, painted: Values, levels: Values, softness: float) -> None:
-        self.sample, self.painted, self.levels, self.softness = sample, painted, levels, softness
-        self.root = sample.weight.sqrt()
-        drawn = [sample.drawn(changes, softness).expand_as(sample.target) for changes in ({}, painted)]
-        known = torch.cat([*drawn, torch.ones_like(sample.target[:, :1])], 1).nan_to_num(0, 0, 0) * self.root
-        _, strengths, basis = torch.linalg.svd(known, full_matrices=False)
-        basis = basis * (strengths > 1e-3 * strengths[:, :1])[..., None]
-        target = sample.target * self.root
-        self.against = torch.cat([target - target @ basis.mT @ basis, basis], 1).mT
-
-    def costs(self, candidates: Values) -> Tensor:
-        return -self._gains(candidates).amax(1).sum(1)
-
-    def best_levels(self, candidates: Values) -> Values:
-        return {name: levels.gather(0, self._gains(candidates).argmax(1).cpu()) for name, levels in self.levels.items()}
-
-    def _gains(self, candidates: Values) -> Tensor:
-        """`(N, levels, T)`."""
-        changes = self.painted | self.levels | {name: value[:, None, None] for name, value in candidates.items()}
-        drawn = self.sample.drawn(changes, self.softness).mul_(self.root)
-        channels = drawn.shape[-2]
-        products = torch.einsum("nltcp,tpk->nltck", drawn, self.against)
-        shared, known = products[..., :channels], products[..., channels:]
-        ridge = 1e-4 * drawn.shape[-1] * torch.eye(channels, device=drawn.device)
-        own = drawn @ drawn.mT - known @ known.mT + ridge
-        return (shared * torch.linalg.solve_ex(own, shared).result).sum((-2, -1)).nan_to_num(-math.inf)
