@@ -12,7 +12,7 @@ from scenes import EFFECTS, TIMES, assert_fused_is_portable, assert_tiers_agree,
 import difffx
 from difffx.compiler.operations import PRIMITIVES
 from difffx.compiler.shader import shader_of
-from difffx.render.kernels import source
+from difffx.render.kernels.cpu import machine
 
 
 @pytest.mark.parametrize("name", EFFECTS)
@@ -74,22 +74,26 @@ def test_small_jobs_take_no_kernel_and_large_ones_do():
     effect = EFFECTS["burn"](*textures())
     with pytest.raises(AssertionError, match="no kernel ran"), kernels_run():
         effect(TIMES, size=(64, 64))
+    with pytest.raises(AssertionError, match="no kernel ran"), kernels_run(), torch.no_grad():
+        effect(TIMES, size=(128, 128))
     with kernels_run():
+        effect(TIMES, size=(128, 128))
+    with kernels_run(), torch.no_grad():
         effect(TIMES, size=(640, 640))
+    with kernels_run():
+        difffx.Web(*textures(), mesh=difffx.sphere(90, 60))(1.0, size=(16, 16))
 
 
 @pytest.mark.parametrize("name", ["burn", "web"])
 def test_softness_size_and_frame_count_do_not_recompile(name):
     effect = EFFECTS[name](*textures())
     effect.mse(TIMES, torch.zeros(3, 4, 8, 8), backend="fused").backward()
-    loaded = source.load_kernel.cache_info().misses
+    loaded = machine.compiled.cache_info().misses
     for frames, side, softness in ((1, 9, 0.3), (7, 16, 0.002)):
         target = torch.zeros(frames, 4, side, side)
         with kernels_run():
             effect.mse(torch.linspace(1, 2, frames), target, backend="fused", softness=softness).backward()
-    assert source.load_kernel.cache_info().misses == loaded
-    kernels = [module.kernel for key, module in sys.modules.items() if key.startswith("difffx_numba_")]
-    assert all(len(kernel.signatures) == 1 for kernel in kernels)
+    assert machine.compiled.cache_info().misses == loaded
 
 
 @pytest.mark.parametrize("name", ["burn", "web"])

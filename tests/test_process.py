@@ -16,7 +16,9 @@ STORED = ROOT / "tests" / "format-1" / "dissolve"
 FOUR_THREADS = """
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 import torch, difffx
+from difffx.render.kernels.cpu import machine
 
 class Tint(difffx.Effect):
     fragment = staticmethod(lambda pixel, p, soft: pixel.main * 0.5)
@@ -27,10 +29,9 @@ def draw(_):
     together.wait()
     return float(effect(backend="fused").mean())
 
-assert list(ThreadPoolExecutor(4).map(draw, range(4))) == [0.3125] * 4
-import sys
-(kernel,) = [module.kernel for name, module in sys.modules.items() if name.startswith("difffx_numba_")]
-print("loaded" if kernel.stats.cache_hits else "compiled")
+with mock.patch.object(machine, "_compile", side_effect=machine._compile) as compiling:
+    assert list(ThreadPoolExecutor(4).map(draw, range(4))) == [0.3125] * 4
+print("compiled" if compiling.called else "loaded")
 """
 
 
@@ -83,7 +84,7 @@ def test_kernels_survive_threads_damage_and_no_cache_at_all(tmp_path):
     assert draw(tmp_path) == "compiled"
     (file,) = (tmp_path / "difffx").iterdir()
     whole = file.read_bytes()
-    for damaged in b"", whole[:900] + bytes(50) + whole[950:]:
+    for damaged in b"", whole[:300] + bytes(50) + whole[350:]:
         file.write_bytes(damaged)
         assert draw(tmp_path) == "compiled"
     assert draw(tmp_path) == "loaded"

@@ -7,7 +7,7 @@ from scenes import assert_same_fragments
 import difffx
 from difffx import functional
 from difffx.errors import MAX_LAYERS
-from difffx.render.kernels import with_numba
+from difffx.render.kernels.cpu import runner
 from difffx.render.visibility import rasterize
 
 SEEDS = range(6)
@@ -40,7 +40,7 @@ def test_a_sheet_covers_every_pixel_once(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("cull", ["off", "back"])
 def test_the_kernel_finds_the_same_fragments_in_a_triangle_soup(seed, cull):
-    assert_same_fragments(with_numba, seed, cull)
+    assert_same_fragments(runner, seed, cull)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

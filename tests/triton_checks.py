@@ -7,9 +7,9 @@ from scenes import EFFECTS, TIMES, assert_same_fragments, assert_tiers_agree, te
 
 
 def interpret():
-    from difffx.render.kernels import with_triton
+    from difffx.render.kernels.cuda import runner
 
-    assert_same_fragments(with_triton, 0, "back")
+    assert_same_fragments(runner, 0, "back")
     for name in ("burn", "dissolve", "web", "burn on a mesh", "fire", "shield"):
         assert_tiers_agree(name, "triton")
     assert_tiers_agree("web", "triton", mipmaps=True, straight_through=True)

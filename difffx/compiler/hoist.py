@@ -21,9 +21,16 @@ class Still(NamedTuple):
     is_own: bool
 
 
-def hoist(fragment: Program, kind: type[Definition], mipmapped: Collection[str]) -> tuple[Program, dict[Source, Still]]:
-    """The rest of the program, and the images that it reads in place of those samples."""
-    moving = {Source("time"), *(kind.sources[name] for name, param in kind.declared.items() if param.animated)}
+def animated_sources(kind: type[Definition]) -> frozenset[Source]:
+    """Those that are expected to differ between frames."""
+    return frozenset([Source("time"), *(kind.sources[name] for name, param in kind.declared.items() if param.animated)])
+
+
+def hoist(
+    fragment: Program, kind: type[Definition], mipmapped: Collection[str], left: Collection[Source] = ()
+) -> tuple[Program, dict[Source, Still]]:
+    """The rest of the program, and the images that it reads in place of those samples. Some are `left` in it."""
+    moving = animated_sources(kind)
     moves = fragment.after(lambda step: step.operation == "input" and step.detail in moving)
     # An image has no screen derivative.
     differentiated = fragment.feeding({"ddx", "ddy", *(["sample"] if fragment.textures & set(mipmapped) else [])})
@@ -37,13 +44,17 @@ def hoist(fragment: Program, kind: type[Definition], mipmapped: Collection[str])
     whole, tracing = tracer.replay(fragment), Tracing(kind, tracer, {})
     stills: dict[Source, Still] = {}
     images = {}
-    for index in hoisted:
-        step, image = fragment.steps[index], Source("image", f"still{len(stills)}")
+    for number, index in enumerate(hoisted):
+        step, image = fragment.steps[index], Source("image", f"still{number}")
         is_own = whole[index] is tracer.gather(tracing.own_sample(step.detail))
         stills[image], images[step] = Still(step.detail, tracer.program({"rgba": whole[index]}), is_own), image
 
     def rule(step: Step, arguments: list[Symbol]) -> Value:
-        return tracer.input(images[step], 4) if step in images else tracer.copy(step, arguments)
+        return (
+            tracer.input(images[step], 4)
+            if step in images and images[step] not in left
+            else tracer.copy(step, arguments)
+        )
 
     results = tracer.replay(fragment, rule)
     rest = tracer.program({name: results[index] for name, index in fragment.outputs.items()})

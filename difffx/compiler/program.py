@@ -1,6 +1,6 @@
 """A pointwise function as data. Frames, gradients, kernels, exported shaders and stored effects all come from it."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from difffx.language.stages import Source
@@ -69,16 +69,23 @@ class Program:
             marked.append(test(step) or any(marked[argument] for argument in step.arguments))
         return marked
 
+    def latest(self, operation: str) -> list[int]:
+        """For each step, the last with this operation that it is computed from, or -1."""
+        found: list[int] = []
+        for index, step in enumerate(self.steps):
+            found.append(index if step.operation == operation else max((found[a] for a in step.arguments), default=-1))
+        return found
+
     def feeding(self, operations: Collection[str]) -> set[int]:
         """The steps from which the arguments of these operations are computed."""
         return needed_for(self.steps, (a for s in self.steps if s.operation in operations for a in s.arguments))
 
 
-def needed_for(steps: list[Step] | tuple[Step, ...], results: Iterable[int]) -> set[int]:
-    """These steps, and all that they are computed from."""
+def needed_for(steps: list[Step] | tuple[Step, ...], results: Iterable[int], known: Container[int] = ()) -> set[int]:
+    """These steps, and all that they are computed from, as far back as those that are `known`."""
     needed, waiting = set(), list(results)
     while waiting:
         if (index := waiting.pop()) not in needed:
             needed.add(index)
-            waiting += steps[index].arguments
+            waiting += () if index in known else steps[index].arguments
     return needed

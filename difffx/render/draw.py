@@ -66,7 +66,7 @@ def mean_loss(scene: Scene, options: Options, goal: Goal) -> Tensor:
     loss = None if torch.compiler.is_compiling() else traced_loss(goal.loss)
     is_pointwise = options.supersample == 1 and not options.linear
     over_white = scene.material.kind.state.blend == "multiplied" and goal.background is None
-    job, language = _job(scene, options, (size[0], size[1]))
+    job, language = job_of(scene, options, (size[0], size[1]), in_a_loop=True)
     if loss is None or not is_pointwise or over_white or not isinstance(job.pixel, Program):
         drawn = _shown(_frames(job, language), options, goal.background)
         drawn = over(drawn, None, linear=options.linear) if goal.background is None else drawn
@@ -98,7 +98,7 @@ def moved_vertices(scene: Scene, options: Options, output: str, chosen: Tensor |
 
 
 def _layered(scene: Scene, options: Options, size: Sequence[int]) -> Tensor:
-    return _frames(*_job(scene, options, (size[0], size[1])))
+    return _frames(*job_of(scene, options, (size[0], size[1]), in_a_loop=torch.is_grad_enabled()))
 
 
 def _frames(job: Job, language: str | None) -> Tensor:
@@ -120,15 +120,20 @@ def _shown(layered: Tensor, options: Options, background: Background) -> Tensor:
     return F.pad(blended(layered, _WHITE, linear=False), (0, 0, 0, 0, 0, 1), value=1.0)
 
 
-def _job(scene: Scene, options: Options, size: tuple[int, int]) -> tuple[Job, str | None]:
+def job_of(scene: Scene, options: Options, size: tuple[int, int], *, in_a_loop: bool) -> tuple[Job, str | None]:
+    """With the language of its kernels, if it is to have any."""
     size, frames = (size[0] * options.supersample, size[1] * options.supersample), math.prod(scene.batch)
-    language, stage = tiers.choose(options.backend, frames * math.prod(size), scene.time), scene.stage
+    stage, triangles = scene.stage, scene.stage.mesh.faces.shape[0] if scene.stage.mesh else 0
+    language = tiers.choose(
+        options.backend, scene.time, frames * math.prod(size), frames * triangles, in_a_loop=in_a_loop
+    )
     fills_frame = stage.mesh is None and not stage.thinning and _is_plainly(stage.rect, [0, 0, 1, 1])
     fills_frame = fills_frame and _is_plainly(stage.rotation, [0, 0, 0])
-    # A kernel tests the border for free, and would have to be compiled again without it.
-    border = "soft" if options.edge_softness > 0 else None if fills_frame and not language else "hard"
+    border = "soft" if options.edge_softness > 0 else None if fills_frame and language != "cuda" else "hard"
     recipe = recipe_of(scene, options, None if stage.mesh else border)
     passes, feed = _pipeline(recipe), Feed(scene, options, recipe, size)
+    if language and (moving := tuple([still.image for still in passes.stills if _moves(still, feed)])):
+        passes = pipeline(recipe._replace(unhoisted=moving))
     for still in passes.stills:
         feed.tensors[still.image] = _still_image(still, feed, fills_frame, language)
     if stage.mesh is None or passes.vertex is None or passes.fragment is None:
@@ -167,6 +172,12 @@ def recipe_of(scene: Scene, options: Options, border: str | None) -> Recipe:
 def _constant(channels: int) -> int:
     """Even where `torch.compile` has made a shape symbolic."""
     return 4 if channels == 4 else 3 if channels == 3 else 1
+
+
+def _moves(still: StillPass, feed: Feed) -> bool:
+    """Whether the place that it samples differs between frames, so that storing it would only cost."""
+    sources = [source for source in still.code.reads if source.group not in ("texture", "place", "layer", "size")]
+    return any(feed.get(source).shape[0] > 1 for source in sources)
 
 
 def _still_image(still: StillPass, feed: Feed, fills_frame: bool, language: str | None) -> Tensor:

@@ -8,9 +8,8 @@ from torch import Tensor
 from difffx.language.stages import Source
 from difffx.render import portable
 from difffx.render.job import Job
-from difffx.render.kernels.launch import Fragments, Launch, Runner, runner_for
+from difffx.render.kernels.launch import Launch, Runner, runner_for
 from difffx.render.kernels.plan import Signature, plan, sources_of
-from difffx.render.triangles import check_faces
 
 
 def run(job: Job, language: str) -> Tensor:
@@ -24,27 +23,25 @@ class _Fused(torch.autograd.Function):
     def forward(
         ctx: Any, job: Job, runner: Runner, signature: Signature, wanted: frozenset[Source], *tensors: Tensor
     ) -> Tensor:
-        fragments: Fragments | None = None
-        if surface := job.surface:
-            check_faces(surface.faces, surface.screen.shape[1])
-            fragments = runner.rasterize(surface, job.size)
+        surface = job.surface
+        covered = runner.cover(surface, job.size) if surface else None
         # A total's gradients come out of the same pass, which then never has to be repeated.
-        result, gradients = Launch(plan(signature, wanted if job.total else frozenset()), job, fragments).run(runner)
+        result, gradients = Launch(plan(signature, wanted if job.total else frozenset()), job, covered).run(runner)
         # Saved, so that PyTorch raises if one is edited before the backward pass reads it.
         ctx.save_for_backward(surface.faces if surface else None, *tensors)
-        ctx.state = job, runner, signature, wanted, gradients, None if job.total else fragments
+        ctx.state = job, runner, signature, wanted, gradients, None if job.total else covered
         return result
 
     @staticmethod
     def backward(ctx: Any, seed: Tensor) -> tuple[Tensor | None, ...]:
-        job, runner, signature, wanted, gradients, fragments = ctx.state
+        job, runner, signature, wanted, gradients, covered = ctx.state
         tensors = dict(zip(dict(signature.widths), ctx.saved_tensors[1:]))
         if torch.is_grad_enabled() or not torch._C._has_storage(seed):
             gradients = _portable_gradients(job, {source: tensors[source] for source in wanted}, seed)
         elif job.total:
             gradients = {source: gradient * seed for source, gradient in gradients.items()}
         else:
-            _, gradients = Launch(plan(signature, wanted), job, fragments, seed).run(runner)
+            _, gradients = Launch(plan(signature, wanted), job, covered, seed).run(runner)
         return None, None, None, None, *(gradients.get(source) for source in tensors)
 
 

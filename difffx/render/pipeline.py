@@ -64,6 +64,7 @@ class Recipe(NamedTuple):
     on_mesh: bool
     border: Literal["hard", "soft"] | None  # of a quad; None where it fills the frame
     turned: bool
+    unhoisted: tuple[Source, ...] = ()  # samples that could stand still, but have been given a place for each frame
 
     @property
     def shading(self) -> type[Shading]:
@@ -174,7 +175,9 @@ def _flat_pipeline(recipe: Recipe, program: Program | None, layering: Layering) 
     samplings = _by_name(recipe)
     stills: dict[Source, Still] = {}
     if program:
-        program, stills = hoist(program, recipe.kind, [name for name in samplings if samplings[name].mipmaps])
+        program, stills = hoist(
+            program, recipe.kind, [name for name in samplings if samplings[name].mipmaps], recipe.unhoisted
+        )
 
     def still(image: Source, inputs: Any) -> dict[int, Value]:
         rgba = lower(stills[image].program, inputs.tracer, recipe.shading(recipe.kind, samplings, inputs))["rgba"]

@@ -67,7 +67,7 @@ def _run(
     for source in code.reads:
         image = images.get(source)
         feed.tensors[source] = whole.get(source) if image is None else feed.flattened(image[..., None, :], 3)
-    language = tiers.choose(options.backend, frames * count, scene.time)
+    language = tiers.choose(options.backend, scene.time, frames * count, in_a_loop=True)
     return tiers.run(Job(code, feed, frames), language).view(*scene.batch, -1, count)
 
 

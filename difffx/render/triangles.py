@@ -12,7 +12,7 @@ from difffx.errors import MAX_LAYERS, InputError
 SUBPIXELS = 256
 # The sign of the area that each mode removes. A front face is clockwise on the screen, which is positive.
 CULLED_SIGN = {"off": 0, "back": -1, "front": 1}
-_LARGEST_EXACT = 2.0**25
+LARGEST_EXACT = 2.0**25
 
 
 class Triangles(NamedTuple):
@@ -35,7 +35,7 @@ def snap(screen: Tensor, near: float) -> Tensor:
     """
     x, y, w = screen.detach().double().unbind(-1)
     x, y = (x - 0.5 * w) * SUBPIXELS, (y - 0.5 * w) * SUBPIXELS
-    snappable = (w >= near) & (torch.maximum(x.abs(), y.abs()) < _LARGEST_EXACT * w)
+    snappable = (w >= near) & (torch.maximum(x.abs(), y.abs()) < LARGEST_EXACT * w)
     scale = torch.where(snappable, 1 / w, 1.0)
     x, y = (torch.where(snappable, (c * scale).round(), c) for c in (x, y))
     return torch.stack([x, y, torch.where(snappable, 1.0, w), scale], -1)

@@ -1,5 +1,6 @@
-"""One step: the frames' squared error against a float32 target, and its gradient."""
+"""One step: the frames' loss against a float32 target, and its gradient."""
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,44 +10,85 @@ import torch
 from torch import Tensor
 
 import difffx
+from difffx.compiler.loss import squared_error
+from examples.fire import Fire
 from experiments.benchmark import plain
 from experiments.benchmark.row import Row, Setting, Work
 from reference import textures
 
 IRIS = Path(__file__).parents[2] / "examples" / "iris.glsl"
 SOFTNESS = 0.02
+SCROLL = (0.13, 0.37)
 JITTER = (0.21, 0.33, 0.7)
+LOSSES = {
+    "squared error": squared_error,
+    "absolute error": lambda drawn, wanted: abs(drawn - wanted),
+    "Huber loss": partial(torch.nn.functional.huber_loss, reduction="none", delta=0.1),
+    "a loss of one's own": lambda drawn, wanted: torch.sqrt((drawn - wanted) ** 2 + 1e-4),
+}
 
 
-def flat_step(effect: str, frames: int, side: int, how: str, setting: Setting) -> Work:
+def flat_step(
+    effect: str,
+    frames: int,
+    side: int,
+    how: str,
+    setting: Setting,
+    *,
+    loss: str = "squared error",
+    scrolls: bool = False,
+) -> Work:
     frames, side = setting.scaled(frames, side)
     main, noise = _flat_textures(side, setting.device)
     percent = torch.linspace(0.1, 0.9, frames, device=setting.device)
     module = (difffx.Burn if effect == "burn" else difffx.Dissolve)(main, noise, percent=percent, softness=SOFTNESS)
+    if scrolls:
+        module.fix(noise_offset=percent[:, None] * percent.new_tensor(SCROLL))
     with torch.no_grad():
-        target = module(percent=percent + 0.05, softness=0, backend="portable" if how != "mse" else "auto")
-    if how in ("eager", "compiled"):
-        extra = (
-            []
-            if effect == "burn"
-            else [module.edge_width, torch.stack([getattr(module, f"edge{i}") for i in range(4)])]
-        )
-        leaves = [tensor.detach().requires_grad_() for tensor in (percent, *extra)]
+        target = module(percent=percent + 0.05, softness=0, backend="portable" if how != "fused" else "auto")
+    if how not in ("eager", "compiled"):
+        return _work(module, 0.0, target, how, loss)
+    extra = (
+        [] if effect == "burn" else [module.edge_width, torch.stack([getattr(module, f"edge{i}") for i in range(4)])]
+    )
 
-        def loss(*leaves: Tensor) -> Tensor:
-            return (getattr(plain, effect)(main, noise, *leaves, SOFTNESS) - target).square().mean()
+    def error(*leaves: Tensor) -> Tensor:
+        return (getattr(plain, effect)(main, noise, *leaves, SOFTNESS) - target).square().mean()
 
-        return partial(_value_and_gradient, torch.compile(loss) if how == "compiled" else loss, leaves)
-    return partial(_value_and_gradient, lambda *_: _our_loss(module, 0.0, target, how), list(module.parameters()))
+    leaves = [tensor.detach().requires_grad_() for tensor in (percent, *extra)]
+    return partial(_value_and_gradient, torch.compile(error) if how == "compiled" else error, leaves)
 
 
-def imported_step(frames: int, side: int, how: str, setting: Setting) -> Work:
+def fire_step(frames: int, side: int, how: str, setting: Setting) -> Work:
     frames, side = setting.scaled(frames, side)
-    progress = torch.linspace(0.1, 0.9, frames, device=setting.device)
-    module = difffx.load_shader(IRIS)(*_flat_textures(side, setting.device), progress=progress, softness=SOFTNESS)
+    main, noise = _flat_textures(side, setting.device)
+    ramp = torch.linspace(0, 1, 256, device=setting.device) ** main.new_tensor([0.5, 1.5, 4])[:, None, None]
+    module = Fire(main, noise, flow=noise.flip(1), ramp=ramp, softness=SOFTNESS)
+    times = torch.linspace(0, 1, frames, device=setting.device)
     with torch.no_grad():
-        target = module(progress=progress + 0.05, softness=0)
-    return partial(_value_and_gradient, lambda *_: _our_loss(module, 0.0, target, how), list(module.parameters()))
+        return _work(module, times, module(times, bend=0.2, softness=0), how)
+
+
+def imported_step(shader: Path, frames: int, side: int, how: str, setting: Setting) -> Work:
+    """Of a transition."""
+    frames, side = setting.scaled(frames, side)
+    kind, progress = difffx.load_shader(shader), torch.linspace(0.1, 0.9, frames, device=setting.device)
+    images = dict(zip(kind.declared_textures, itertools.cycle(x[:3] for x in _flat_textures(side, setting.device))))
+    module = kind(textures=images, values={"progress": progress}, softness=SOFTNESS)
+    with torch.no_grad():
+        return _work(module, 0.0, module(values={"progress": progress + 0.05}, softness=0), how)
+
+
+def _work(module: difffx.Effect, times: Tensor | float, target: Tensor, how: str, loss: str = "squared error") -> Work:
+    if how != "drjit":
+        return partial(
+            _value_and_gradient, lambda *_: _our_loss(module, times, target, how, loss), [*module.parameters()]
+        )
+    from experiments.benchmark import with_drjit
+
+    with torch.enable_grad():
+        step = with_drjit.step(module, LOSSES[loss], times, target)
+    return lambda: step()[:2]
 
 
 def burn_layer(frames: int, side: int, how: str, setting: Setting) -> Work:
@@ -88,16 +130,23 @@ def _web_loss(module: difffx.Web, times: Tensor, target: Tensor, how: str, jitte
     return _our_loss(module, times, target, how, **dict(zip(("k1", "k2", "b1"), jitter)))
 
 
-def _our_loss(module: difffx.Effect, times: Tensor | float, target: Tensor, how: str, **values: Tensor) -> Tensor:
-    if how == "mse":
-        return module.mse(times, target, **values)
+def _our_loss(
+    module: difffx.Effect,
+    times: Tensor | float,
+    target: Tensor,
+    how: str,
+    loss: str = "squared error",
+    **values: Tensor,
+) -> Tensor:
+    if how == "fused":
+        return module.loss(LOSSES[loss], times, target, **values)
     frames = module(times, backend="portable" if how == "portable" else "auto", **values)
     return torch.nn.functional.mse_loss(frames, target)
 
 
 def _value_and_gradient(loss: Callable[..., Tensor], leaves: list[Tensor]) -> list[Tensor]:
     value = loss(*leaves)
-    return [value, torch.autograd.grad(value, leaves)[0]]
+    return [value, torch.autograd.grad(value, leaves, materialize_grads=True)[0]]
 
 
 def _flat_textures(side: int, device: str) -> tuple[Tensor, Tensor]:
@@ -108,7 +157,8 @@ def _flat_textures(side: int, device: str) -> tuple[Tensor, Tensor]:
 
 def _row(name: str, step: Callable[..., Work], hows: list[str], device: str, **targets: float) -> Row:
     labels = {
-        "mse": "effect.mse",
+        "fused": "effect.loss",
+        "drjit": "Dr.Jit",
         "module": "module, then a loss",
         "eager": "plain eager",
         "compiled": "plain compiled",
@@ -117,26 +167,50 @@ def _row(name: str, step: Callable[..., Work], hows: list[str], device: str, **t
     return Row(name, contenders, {labels.get(how, how): target for how, target in targets.items()}, device)
 
 
-_FLAT, _TIERS, _ON_GPU = (
-    ["mse", "module", "eager", "compiled"],
-    ["mse", "module", "portable"],
-    ["mse", "module", "nvdiffrast"],
-)
+_FLAT, _TIERS = ["fused", "module", "eager", "compiled"], ["fused", "module", "portable"]
+_ON_CPU, _ON_GPU = ["fused", "drjit"], ["fused", "module", "nvdiffrast"]
 
 ROWS = [
-    _row("Burn step, 32 of 512²", partial(flat_step, "burn", 32, 512), _FLAT, "cpu", eager=10, compiled=2),
-    _row("Dissolve step, 32 of 512²", partial(flat_step, "dissolve", 32, 512), _FLAT, "cpu", eager=10, compiled=2),
-    _row("Burn step, 320 of 512²", partial(flat_step, "burn", 320, 512), ["mse"], "cpu"),
-    _row("Burn step, 8 of 96²", partial(flat_step, "burn", 8, 96), _FLAT, "cpu"),
+    *(
+        _row(
+            f"{name} step, 32 of 512²",
+            partial(flat_step, name.lower(), 32, 512),
+            [*_ON_CPU, *_FLAT[1:]],
+            "cpu",
+            drjit=2.5,
+        )
+        for name in ("Burn", "Dissolve")
+    ),
+    *(
+        _row(
+            f"{name} step, the noise scrolling",
+            partial(flat_step, name.lower(), 32, 512, scrolls=True),
+            _ON_CPU,
+            "cpu",
+            drjit=2,
+        )
+        for name in ("Burn", "Dissolve")
+    ),
+    _row("Fire step, 32 of 512²", partial(fire_step, 32, 512), _ON_CPU, "cpu", drjit=2),
+    *(
+        _row(f"Burn step, {loss}", partial(flat_step, "burn", 32, 512, loss=loss), _ON_CPU, "cpu", drjit=2)
+        for loss in list(LOSSES)[1:]
+    ),
+    _row("Burn step, 320 of 512²", partial(flat_step, "burn", 320, 512), ["fused"], "cpu"),
+    _row("Burn step, 8 of 96²", partial(flat_step, "burn", 8, 96), _FLAT, "cpu", eager=2),
+    _row("Dissolve step, 8 of 96²", partial(flat_step, "dissolve", 8, 96), _FLAT, "cpu", eager=2),
     _row("Burn layer, 32 of 512²", partial(burn_layer, 32, 512), ["function", "eager", "compiled"], "cpu"),
     _row("Web step, 32 of 512²", partial(web_step, 32, 512), _TIERS, "cpu", portable=5),
-    _row("Web step, 320 of 512²", partial(web_step, 320, 512), ["mse"], "cpu"),
-    _row("Web step, 32 of 1620²", partial(web_step, 32, 1620), ["mse"], "cpu"),
-    _row("Web step, 32 of 512², 100,000 triangles", partial(web_step, 32, 512, rings=189), ["mse", "portable"], "cpu"),
-    _row("Web step, 32 of 512², soft edges", partial(web_step, 32, 512, edges=True), ["mse"], "cpu"),
-    _row("Web step, 8 of 96²", partial(web_step, 8, 96), ["mse", "portable"], "cpu"),
-    _row("Imported iris step, 32 of 512²", partial(imported_step, 32, 512), _TIERS, "cpu"),
-    _row("Imported iris step, 8 of 96²", partial(imported_step, 8, 96), ["mse"], "cpu"),
+    _row("Web step, 320 of 512²", partial(web_step, 320, 512), ["fused"], "cpu"),
+    _row("Web step, 32 of 1620²", partial(web_step, 32, 1620), ["fused"], "cpu"),
+    _row(
+        "Web step, 32 of 512², 100,000 triangles", partial(web_step, 32, 512, rings=189), ["fused", "portable"], "cpu"
+    ),
+    _row("Web step, 1 of 128², a million triangles", partial(web_step, 1, 128, rings=595), ["fused"], "cpu"),
+    _row("Web step, 32 of 512², soft edges", partial(web_step, 32, 512, edges=True), ["fused"], "cpu"),
+    _row("Web step, 8 of 96²", partial(web_step, 8, 96), ["fused", "portable"], "cpu"),
+    _row("Imported iris step, 32 of 512²", partial(imported_step, IRIS, 32, 512), [*_ON_CPU, *_TIERS[1:]], "cpu"),
+    _row("Imported iris step, 8 of 96²", partial(imported_step, IRIS, 8, 96), ["fused"], "cpu"),
     _row("Burn step, 64 of 1024²", partial(flat_step, "burn", 64, 1024), _FLAT, "cuda", eager=5, compiled=4),
     _row("Burn layer, 64 of 1024²", partial(burn_layer, 64, 1024), ["function", "compiled"], "cuda", compiled=2),
     _row(

@@ -2,7 +2,7 @@
 
 import importlib
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -20,25 +20,38 @@ class Fragments(NamedTuple):
 
 
 class Runner(Protocol):
-    """What `with_numba` and `with_triton` provide."""
+    """What `cpu.runner` and `cuda.runner` provide."""
 
-    def rasterize(self, surface: Surface, size: tuple[int, int]) -> Fragments: ...
+    def rasterize(self, surface: Surface, size: tuple[int, int]) -> Fragments:
+        """The same as `visibility.rasterize` finds."""
+
+    def cover(self, surface: Surface, size: tuple[int, int]) -> Any:
+        """Visibility, in the form that `execute` takes."""
 
     def copies(self, job: Job) -> tuple[int, int]:
         """How many copies of the sums, and of the scattered gradients, keep the writers out of each other's way."""
 
-    def execute(self, plan: Plan, job: Job, arguments: dict[str, Tensor]) -> None: ...
+    def execute(self, plan: Plan, job: Job, tensors: dict[str, Tensor], covered: Any) -> None: ...
 
 
 def runner_for(language: str) -> Runner:
-    return importlib.import_module(f"difffx.render.kernels.with_{language}")
+    return importlib.import_module(f"difffx.render.kernels.{language}.runner")
+
+
+def sizes(plan: Plan, job: Job, tensors: dict[str, Tensor]) -> dict[str, int]:
+    """What a kernel needs to know of the shapes. Each tensor with frames has the index of its `last`."""
+    found = {"height": job.size[0], "width": job.size[1]}
+    found |= {f"{name}_last": len(tensor) - 1 for name, tensor in tensors.items()}
+    for index in range(len(plan.textures)):
+        found[f"height{index}"], found[f"width{index}"] = tensors[f"texture{index}"].shape[-2:]
+    return found | ({"vertices": job.surface.screen.shape[1]} if job.surface else {})
 
 
 @dataclass
 class Launch:
     plan: Plan
     job: Job
-    fragments: Fragments | None
+    covered: Any
     seed: Tensor | None = None
 
     def run(self, runner: Runner) -> tuple[Tensor, dict[Source, Tensor]]:
@@ -62,9 +75,10 @@ class Launch:
                     copies = () if kind == "image" else (scatter_copies,)
                     gradient = arguments[f"{kind}{index}_gradient"] = uniforms.new_zeros(*copies, *tensor.shape)
                     (scattered if copies else direct)[source] = gradient
-        if job.surface and self.fragments:
-            arguments |= {"faces": job.surface.faces, **self.fragments._asdict()}
-        runner.execute(plan, job, {key: tensor.detach().contiguous() for key, tensor in arguments.items()})
+        arguments |= {"faces": job.surface.faces} if job.surface else {}
+        runner.execute(
+            plan, job, {key: tensor.detach().contiguous() for key, tensor in arguments.items()}, self.covered
+        )
 
         gradients = direct | {source: copies.sum(0) for source, copies in scattered.items()}
         result = arguments.get("result")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from difffx.compiler.derivatives import adjoint
+from difffx.compiler.hoist import animated_sources
 from difffx.compiler.program import Channel, Program, Step, needed_for
 from difffx.compiler.symbol import Symbol
 from difffx.compiler.tracer import Tracer
@@ -20,6 +21,15 @@ from difffx.render.pipeline import LAYERED
 CARRIED = Source("carried")  # from one layer of a pixel to the next
 
 Widths = tuple[tuple[Source, int], ...]
+
+
+def channels_of(widths: Widths) -> list[Channel]:
+    return [
+        Channel(source, channel, corner)
+        for source, width in widths
+        for corner in range(3 if source.group == "corner" else 1)
+        for channel in range(width)
+    ]
 
 
 def sources_of(job: Job) -> list[Source]:
@@ -36,6 +46,7 @@ class Signature(NamedTuple):
     layering: Layering | None
     widths: Widths
     total: bool
+    animated: frozenset[Source]
 
     @classmethod
     def of(cls, job: Job, tensors: Mapping[Source, Tensor]) -> "Signature":
@@ -43,7 +54,7 @@ class Signature(NamedTuple):
             (source, tensor.shape[2 if source.group == "corner" else 1]) for source, tensor in tensors.items()
         )
         fragment, layering = job.surface[:2] if job.surface else (None, None)
-        return cls(job.pixel, fragment, layering, widths, bool(job.total))  # type: ignore[arg-type]
+        return cls(job.pixel, fragment, layering, widths, bool(job.total), animated_sources(job.feed.recipe.kind))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +74,7 @@ class Plan:
     channels: int
     total: bool
     wanted: frozenset[Source]
+    animated: frozenset[Source]
     gate: int | None  # the step of `layer` without which a fragment changes nothing
 
     @functools.cached_property
@@ -92,7 +104,18 @@ def plan(signature: Signature, wanted: frozenset[Source] = frozenset()) -> Plan:
         )
     channels, (images, textures, corners) = len(signature.pixel.outputs), stored.values()
     tables = uniforms, images, textures, corners
-    return Plan(pixel, layer, pullback, start, *tables, channels, signature.total, wanted, None if pullback else gate)
+    return Plan(
+        pixel,
+        layer,
+        pullback,
+        start,
+        *tables,
+        channels,
+        signature.total,
+        wanted,
+        signature.animated,
+        None if pullback else gate,
+    )
 
 
 def _composited(pixel: Program, fragment: Program, layering: Layering) -> tuple[Program, Program, int | None]:

@@ -1,4 +1,4 @@
-"""The fast tier on CUDA: visibility, and the launch of generated kernels."""
+"""The launch of visibility and of generated kernels."""
 
 from typing import Any
 
@@ -7,11 +7,11 @@ import triton
 from torch import Tensor
 
 from difffx.render.job import Job, Surface
-from difffx.render.kernels.launch import Fragments
+from difffx.render.kernels.cuda import raster
+from difffx.render.kernels.cuda.source import load_kernel
+from difffx.render.kernels.launch import Fragments, sizes
 from difffx.render.kernels.plan import Plan
-from difffx.render.kernels.raster_triton import cover, sort_layers
-from difffx.render.kernels.source import load_kernel
-from difffx.render.triangles import CULLED_SIGN, check_counts, snap
+from difffx.render.triangles import CULLED_SIGN, check_counts, check_faces, snap
 
 # On a mesh a tile is one warp, so that its sums need no shared memory. Flat tiles are long runs of memory.
 _MESH_TILE = {"ROWS": 8, "COLUMNS": 16, "RUN": 1, "num_warps": 1}
@@ -26,32 +26,34 @@ def copies(job: Job) -> tuple[int, int]:
     return 32, 1
 
 
-def execute(plan: Plan, job: Job, arguments: dict[str, Tensor]) -> None:
+def execute(plan: Plan, job: Job, tensors: dict[str, Tensor], covered: Fragments | None) -> None:
+    tensors |= covered._asdict() if covered else {}
     if plan.pullback:
-        arguments["saved"] = arguments["uniforms"].new_empty(len(arguments["face"]) * len(plan.saved) + 1)
+        tensors["saved"] = tensors["uniforms"].new_empty(len(tensors["face"]) * len(plan.saved) + 1)
     (height, width), frames = job.size, job.frames
-    sizes: dict[str, Any] = {"frames": frames, "copies": len(arguments["sums"]), "height": height, "width": width}
-    for name in (
-        f"{kind}{i}" for kind, of in (("image", plan.images), ("corner", plan.corners)) for i in range(len(of))
-    ):
-        sizes[f"{name}_last"] = len(arguments[name]) - 1
-    for index in range(len(plan.textures)):
-        sizes[f"height{index}"], sizes[f"width{index}"] = arguments[f"texture{index}"].shape[-2:]
     if job.surface:
         tile = _MESH_TILE
         tiles = triton.cdiv(height, tile["ROWS"]) * triton.cdiv(width, tile["COLUMNS"])
-        sizes["vertices"] = job.surface.screen.shape[1]
     else:
         tile = _FLAT_TILE
         tiles = triton.cdiv(height * width, tile["COLUMNS"])
     shared = frozenset(source for source, _ in plan.images if source in plan.wanted and len(job.feed.get(source)) == 1)
-    kernel = load_kernel(plan, "triton", shared).kernel
-    with torch.cuda.device_of(arguments["sums"]):
-        kernel[(tiles * triton.cdiv(frames, tile["RUN"]),)](**arguments, **sizes, **tile, **_UNFUSED)
+    kernel = load_kernel(plan, shared).kernel
+    given: dict[str, Any] = {
+        **tensors,
+        **sizes(plan, job, tensors),
+        **tile,
+        "frames": frames,
+        "copies": len(tensors["sums"]),
+    }
+    with torch.cuda.device_of(tensors["sums"]):
+        launch = kernel[(tiles * triton.cdiv(frames, tile["RUN"]),)]
+        launch(**{name: given[name] for name in (*kernel.arg_names, "num_warps")}, **_UNFUSED)
 
 
 def rasterize(surface: Surface, size: tuple[int, int]) -> Fragments:
     """The same fragments as `visibility.rasterize`: counted, scattered into their pixels' lists, then sorted."""
+    check_faces(surface.faces, surface.screen.shape[1])
     vertices, faces = snap(surface.screen, surface.near), surface.faces.contiguous()
     view = vertices.new_tensor([surface.near, surface.far, CULLED_SIGN[surface.cull]])
     pixels = len(vertices) * size[0] * size[1]
@@ -62,11 +64,14 @@ def rasterize(surface: Surface, size: tuple[int, int]) -> Fragments:
     )
     options = {"num_warps": 1, **_UNFUSED}
     with torch.cuda.device_of(vertices):
-        cover[launch](*scene, counts, faces, FILL=False, **options)
+        raster.cover[launch](*scene, counts, faces, FILL=False, **options)
         total, deepest = torch.stack([counts.sum(), counts.max()]).tolist()
         check_counts(total, deepest)
         start = counts.cumsum(0, dtype=torch.int32)
         keys, face = faces.new_empty(total + 1), counts.new_empty(total + 1)
-        cover[launch](*scene, start, keys, FILL=True, **options)
-        sort_layers[(triton.cdiv(pixels, _SORT_BLOCK),)](start, keys, face, pixels, BLOCK=_SORT_BLOCK)
+        raster.cover[launch](*scene, start, keys, FILL=True, **options)
+        raster.sort_layers[(triton.cdiv(pixels, _SORT_BLOCK),)](start, keys, face, pixels, BLOCK=_SORT_BLOCK)
     return Fragments(start, face)
+
+
+cover = rasterize

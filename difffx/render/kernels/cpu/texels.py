@@ -1,0 +1,93 @@
+"""Reading a texture from many lanes at once. A gather costs as much as forty other instructions, so it comes last."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from difffx.render.kernels.cpu.lanes import Lanes
+from difffx.render.kernels.cpu.maths import larger, smaller
+
+PACKET = 8  # floats: two texels, at the most
+_PERMUTE = "x86.avx512.vpermi2var.ps.512"
+
+
+class Table(NamedTuple):
+    """The planes of one texture and of its gradient, and its texels `interleaved`, if it `has_copy` of that kind."""
+
+    planes: list[Lanes]
+    gradients: list[Lanes]
+    interleaved: Lanes
+    has_copy: Lanes
+    height: Lanes  # these two are 32-bit
+    width: Lanes
+
+    def place(self, row: Lanes, column: Lanes) -> Lanes:
+        """Within a plane, whatever they are."""
+        return (_within(row, self.height) * self.width + _within(column, self.width)).spread(row.code.width)
+
+    def read(self, indices: Sequence[Lanes], channels: Sequence[int]) -> list[Lanes]:
+        """Each channel at each index. Two indices are as a rule neighbours in a row."""
+        code, planes, size = self.width.code, [self.planes[c] for c in channels], self.height * self.width
+        gathered = functools.partial(self._in_pairs if len(indices) == 2 else self._gathered, indices, channels)
+        if "avx512f" not in code.features:
+            return gathered()
+        # Where the lanes run along one row, two registers hold all that they want.
+        centre = (indices[0][0] + indices[-1][code.width - 1] + 1) >> 1
+        first = larger(smaller(centre - code.width, size - 2 * code.width), 0)
+        places = [index - first for index in indices]
+
+        def permuted() -> list[Lanes]:
+            lane, values = code.integers(range(code.width)), []
+            for plane in planes:
+                low, high = (plane.at(first + skip).load(mask=lane + skip < size) for skip in (0, code.width))
+                values += [code.intrinsic(_PERMUTE, "float", code.width, [low, place, high]) for place in places]
+            return values
+
+        return code.either((places[0] | places[-1]).is_index_below(2 * code.width).all(), permuted, gathered)
+
+    def accumulate(self, index: Lanes, amounts: dict[int, Lanes], live: Lanes) -> None:
+        """To each channel's gradient. Lanes may share a texel, so they take turns."""
+        code = index.code
+        places, *parts = (code.variable(x).slot for x in (index, *(live.where(x, 0.0) for x in amounts.values())))
+        with code.counting(0, code.width) as lane:
+            place = places.at(lane, "i32").load("i32")
+            for channel, part in zip(amounts, parts):
+                self.gradients[channel].at(place).increase(part.at(lane).load())
+
+    def _gathered(self, indices: Sequence[Lanes], channels: Sequence[int]) -> list[Lanes]:
+        return [self.planes[channel].at(index).load() for channel in channels for index in indices]
+
+    def _in_pairs(self, indices: Sequence[Lanes], channels: Sequence[int]) -> list[Lanes]:
+        """One load brings a lane both neighbours, unless the texture wraps between them."""
+        size, stride = self.height * self.width, 1 if len(channels) == 1 else len(self.planes)
+        first = smaller(smaller(*indices), size - 2)
+        places = [index - first for index in indices]
+
+        def paired() -> list[Lanes]:
+            if stride == 1:
+                pairs = [_packets(self.planes[channels[0]], first, 2)]
+            else:
+                numbers = _packets(self.interleaved, first * stride, PACKET)
+                pairs = [numbers[channel::stride] for channel in channels]
+            return [place.equals(0).where(*pair[:2]) for pair in pairs for place in places]
+
+        is_possible = (places[0] | places[1]).is_index_below(2).all() & (size > 1 if stride == 1 else self.has_copy)
+        return size.code.either(is_possible, paired, functools.partial(self._gathered, indices, channels))
+
+
+def _within(index: Lanes, count: Lanes) -> Lanes:
+    last = (count - 1).to("float")
+    positive = (index > 0).where(index, 0.0)
+    return (positive < last).where(positive, last).to("i32")
+
+
+def _packets(table: Lanes, firsts: Lanes, length: int) -> list[Lanes]:
+    """Each lane's run of numbers, as a vector for each place in the run."""
+    code, stored = table.code, table.code.variable(firsts).slot
+    parts = [table.at(stored.at(lane, "i32").reloaded("i32")).load(count=length) for lane in range(code.width)]
+    while parts[0].count < code.width:
+        parts = [a.shuffled(b, range(2 * a.count)) for a, b in zip(parts[::2], parts[1::2])]
+    for _ in range(length.bit_length() - 1):
+        pairs = list(zip(parts[::2], parts[1::2]))
+        parts = [a.shuffled(b, range(odd, 2 * code.width, 2)) for odd in (0, 1) for a, b in pairs]
+    return parts

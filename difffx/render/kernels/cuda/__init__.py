@@ -1,0 +1,1 @@
+"""The fused tier on CUDA, in Triton."""

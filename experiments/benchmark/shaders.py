@@ -1,0 +1,44 @@
+"""The steps of twenty transitions from a folder, beside Dr.Jit. The two take turns, so that both meet the same load."""
+
+import statistics
+import time
+from pathlib import Path
+
+import click
+
+from experiments.benchmark.row import Setting, Work
+from experiments.benchmark.steps import imported_step
+from experiments.common import markdown
+
+_SHADERS, _REPEATS = 20, 5
+
+
+@click.command(help=__doc__)
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--quick", is_flag=True, help="Tiny inputs, to see that it works.")
+def main(folder: Path, quick: bool) -> None:
+    paths, rows, ratios = sorted(folder.rglob("*.glsl")), [], []
+    for path in paths[:: max(len(paths) // _SHADERS, 1)][:_SHADERS]:
+        works = [imported_step(path, 32, 512, how, Setting("cpu", folder, quick)) for how in ("fused", "drjit")]
+        (loss, _), (their_loss, _) = (work() for work in works)
+        turns = [[_seconds(work) for work in works] for _ in range(_REPEATS)]
+        ours, theirs = map(statistics.median, zip(*turns))
+        ratios.append(theirs / ours)
+        times = {
+            "Ours": f"{1000 * ours:.0f} ms",
+            "Dr.Jit": f"{1000 * theirs:.0f} ms",
+            "Times ours": f"{ratios[-1]:.2f}",
+        }
+        rows.append({"Shader": path.stem, **times, "Losses apart": f"{abs(loss.item() / their_loss.item() - 1):.0e}"})
+    click.echo(markdown(rows))
+    click.echo(f"Geometric mean {statistics.geometric_mean(ratios):.2f}, worst {min(ratios):.2f}")
+
+
+def _seconds(work: Work) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+if __name__ == "__main__":
+    main()
