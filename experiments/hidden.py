@@ -3,6 +3,7 @@
 import math
 import random
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import difffx
 from difffx import Effect, Param, Pixel, Soft, Values, Vec, dot, length, select
 from difffx.effects.procedural import random_main, random_noise
 from difffx.fitting.smoothing import resized
+from difffx.fitting.verdict import psnr
 
 BLACK = (0.0, 0.0, 0.0)
 
@@ -78,11 +80,15 @@ for _ring in range(5):
 
 
 class Hidden(NamedTuple):
-    """`effect` has its defaults, and `truth` the values that drew the clip, where they are known."""
+    """`effect` has its defaults, and `truth` the values that drew the clip, where they are known.
+
+    It `is_hashed` if values that are off by a hundred-thousandth of their ranges already fall short of 45 dB.
+    """
 
     effect: Effect
     clip: difffx.Clip
     truth: dict[str, Tensor]
+    is_hashed: bool = False
 
 
 def random_values(effect: Effect, generator: torch.Generator) -> dict[str, Tensor]:
@@ -118,15 +124,22 @@ def transition(shader: Path, seed: int) -> Hidden:
     progress = difffx.Curve(
         [0.0, 0.5, 1.0], [0.0, 0.3 + 0.4 * float(torch.rand((), generator=generator)), 1.0], monotone="increasing"
     )
-    drawn = kind(textures=textures, values=truth | {"progress": progress})
-    return Hidden(kind(textures=textures), _clip(drawn, torch.linspace(0, 1, 16), (96, 128)), truth)
+    times = torch.linspace(0, 1, 16)
+    values = truth | {"progress": progress(times).detach()}
+    nudged = {
+        name: value + 1e-5 * kind.declared[name].span * (value < 1 if name == "progress" else 1)
+        for name, value in values.items()
+    }
+    clip, near = (_clip(kind(textures=textures, values=each), times, (96, 128)) for each in (values, nudged))
+    is_hashed = psnr(float((clip.read() / 255 - near.read() / 255).square().mean())) < 45
+    return Hidden(kind(textures=textures), clip, truth, is_hashed)
 
 
-def transitions(folder: Path, seeds: range) -> list[Hidden]:
-    """One for each seed, of the shaders there that have a uniform to hide."""
+def transitions(folder: Path, first_seed: int) -> Iterator[Hidden]:
+    """Each of the shaders there that has a uniform to hide, with a seed of its own."""
     paths = [path for path in sorted(folder.rglob("*.glsl")) if re.search(rb"uniform (float|vec)", path.read_bytes())]
-    random.Random(0).shuffle(paths)
-    return [transition(paths[seed % len(paths)], seed) for seed in seeds]
+    random.Random(first_seed).shuffle(paths)
+    return (transition(path, seed) for seed, path in enumerate(paths, first_seed))
 
 
 def worst_error(hidden: Hidden, found: dict[str, Tensor]) -> float:

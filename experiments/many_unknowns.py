@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -118,17 +119,29 @@ def restarted(attempt: Callable[[Task, Tensor], Iterator[Tensor]], case: Hidden,
     return Answer(psnr(least), worst_error(case, task.unknowns.decode(best)), spent)
 
 
-def rows(name: str, cases: Iterable[Hidden], is_correct: Callable[[Answer], bool], device: str) -> Iterator[Row]:
-    answers: dict[str, list[Answer]] = {solver: [] for solver in ("difffx", *PEERS)}
-    for case in cases:
-        answers["difffx"].append(own := ours(case, device))
-        for solver, attempt in PEERS.items():
-            answers[solver].append(restarted(attempt, case, min(own.seconds, BUDGET), device))
-    for solver, found in answers.items():
+def rows(
+    name: str, cases: Iterable[Hidden], is_correct: Callable[[Answer], bool], device: str, with_peers: float = math.inf
+) -> Iterator[Row]:
+    """The peers try only the first few cases. Ours is then also scored on all, and on those that feed no hash."""
+    answers: dict[tuple[str, str], list[Answer]] = defaultdict(list)
+    missed: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for number, case in enumerate(cases):
+        own = ours(case, device)
+        found = {(name, "difffx"): own} if number < with_peers else {}
+        for solver, attempt in PEERS.items() if number < with_peers else ():
+            found[name, solver] = restarted(attempt, case, min(own.seconds, BUDGET), device)
+        if with_peers < math.inf:
+            found["All of them", "difffx"] = own
+            found["Those that feed a hash" if case.is_hashed else "Those that feed no hash", "difffx"] = own
+        for key, answer in found.items():
+            answers[key].append(answer)
+            missed[key] += [type(case.effect).__name__] * (key[1] == "difffx" and not is_correct(answer))
+    for (which, solver), scores in answers.items():
         yield {
-            "Cases": name,
+            "Cases": which,
             "Solver": solver,
-            "Correct": f"{sum(map(is_correct, found))} of {len(found)}",
-            "Median PSNR": f"{np.median([answer.decibels for answer in found]):.1f} dB",
-            "Median time": f"{np.median([answer.seconds for answer in found]):.1f} s",
+            "Correct": f"{sum(map(is_correct, scores))} of {len(scores)}",
+            "Median PSNR": f"{np.median([answer.decibels for answer in scores]):.1f} dB",
+            "Median time": f"{np.median([answer.seconds for answer in scores]):.1f} s",
+            "Missed": ", ".join(missed[which, solver]),
         }

@@ -1,5 +1,6 @@
 """Ours beside Adam, L-BFGS and CMA-ES: on the Web's jitter, and on effects with many unknowns."""
 
+import itertools
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -69,8 +70,10 @@ def with_many_unknowns(run: Run, settings: Settings, rings: Path | None, transit
     if rings:
         yield from rows("Olympic rings, 21 dB", [hidden.olympic_rings(rings)], lambda a: a.decibels >= 21, device)
     if transitions:
-        shaders = hidden.transitions(transitions, run.seeds(settings.transitions))
-        yield from rows("gl-transitions, 45 dB", shaders, lambda answer: answer.decibels >= 45, device)
+        shaders = itertools.islice(hidden.transitions(transitions, run.seeds(1)[0]), 1 if run.quick else None)
+        yield from rows(
+            "gl-transitions, 45 dB", shaders, lambda answer: answer.decibels >= 45, device, settings.transitions
+        )
 
 
 @experiment("solvers", __doc__)

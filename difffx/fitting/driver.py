@@ -27,6 +27,7 @@ from difffx.fitting.viewing import clearest, find_view, has_lost_the_view
 _EFFORTS = (1, 4, 8)
 _FIRST_POLISH = (Stage(0.01, 2, 8, enough=0.1), Stage(0.0, 2, 12, enough=0.05))
 _LAST_POLISH = Stage(0.0, 2, 10, enough=0.02)
+_MASK_ROUNDS, _MASK_LEAVES = 3, 0.7  # of the error: after a round that leaves more, another would gain little
 
 
 def solve(problem: Problem) -> None:
@@ -161,18 +162,34 @@ def _improve(problem: Problem) -> None:
     refit_background(problem)
     if problem.is_laid_out:
         from difffx.fitting.guesses.clutter import set_clutter_aside
-        from difffx.fitting.solvers.masks import refine_mask
 
         assert problem.cut
         if problem.cut.mask in problem.recovered:
-            refine_mask(problem.few_frames(problem.active, 3 * 2**20), str(problem.cut.mask), _open(problem))
-            problem.has_rough_mask = False
-            scan(problem)
+            _improve_mask(problem, str(problem.cut.mask))
         set_clutter_aside(problem, problem.cut)
+    elif not problem.followed:
+        scan(problem)
     start = [START] * _finds_start(problem)
     if measure(problem, quick=True).explained > 0:
         _polish(problem, _open(problem) + start, [Stage(0.0, 2, 3)], 2**19)
     reconsider(problem, lambda state: _open(state) + start)
+
+
+def _improve_mask(problem: Problem, name: str) -> None:
+    from difffx.fitting.solvers.masks import refine_mask
+
+    after = measure(problem, quick=True)
+    for _ in range(_MASK_ROUNDS):
+        refine_mask(problem.few_frames(problem.active, 3 * 2**20), name, _open(problem))
+        problem.has_rough_mask = False
+        scan(problem)
+        before, after = after, measure(problem, quick=True)
+        if (
+            after.explained > EXPLAINED_ENOUGH
+            or after.blurred > _MASK_LEAVES * before.blurred
+            or problem.is_out_of_time
+        ):
+            break
 
 
 def _finish(problem: Problem) -> None:
