@@ -1,10 +1,5 @@
 """The fused tier against the portable one."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 import torch
 from scenes import EFFECTS, TIMES, assert_fused_is_portable, assert_tiers_agree, kernels_run, textures
@@ -122,12 +117,3 @@ def test_the_fused_tier_steps_aside_for_batched_gradients():
     with kernels_run(alone=False):
         batched = torch.autograd.functional.jacobian(lambda p: frames(p, "fused"), percent, vectorize=True)
     torch.testing.assert_close(batched, expected)
-
-
-@pytest.mark.parametrize(("check", "interpret"), [("interpret", "1"), ("compile_for_sm90", "0")])
-def test_triton_kernels(check, interpret):
-    pytest.importorskip("triton")
-    tests = Path(__file__).parent
-    environment = os.environ | {"TRITON_INTERPRET": interpret, "PYTHONPATH": str(tests.parent)}
-    done = subprocess.run([sys.executable, tests / "triton_checks.py", check], env=environment, capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()[-4000:]

@@ -22,6 +22,14 @@ def pooled(images: Tensor, cell: int) -> Tensor:
     return sum((rows[..., column::cell] for column in range(1, cell)), rows[..., ::cell]) * (1 / cell**2)
 
 
+def median(images: Tensor) -> Tensor:
+    """Along the first dimension, passing over NaN. PyTorch's own raises in CUDA's deterministic mode."""
+    if images.is_cpu:
+        return images.nanmedian(0).values
+    middle = (images.isnan().logical_not_().sum(0, keepdim=True) - 1).clamp_min(0) // 2
+    return images.sort(0).values.gather(0, middle)[0]
+
+
 def grown(marked: Tensor, pixels: int) -> Tensor:
     """Boolean images, with their marks spread this far each way."""
     for _ in range(pixels):

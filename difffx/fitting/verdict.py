@@ -118,6 +118,6 @@ def _flicker(frames: Tensor, residuals: Tensor) -> float:
 def _cross_fade(varying: Tensor) -> float:
     """How much of the mean square of `(T, N)` frames one picture explains, at a strength of its own in each."""
     some = varying[:: math.ceil(len(varying) / _MOST_DECOMPOSED)]
-    strengths = torch.linalg.eigh((some @ some.T).double()).eigenvectors[:, -1]
-    picture = F.normalize(strengths.float() @ some, dim=0)
+    strengths = torch.linalg.eigh((some @ some.T).cpu().double()).eigenvectors[:, -1]
+    picture = F.normalize(strengths.float().to(some.device) @ some, dim=0)
     return float((varying @ picture).square().sum()) / varying.numel()

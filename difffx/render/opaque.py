@@ -34,8 +34,14 @@ def opaque(arguments: str, *lists: int) -> Callable[[Function], Function]:
             padded = tuple(pad_sequence(list(result), batch_first=True, padding_value=-1) for result in zip(*samples))
             return padded, (0,) * len(padded)
 
+        def anywhere(first: Tensor, *others: Any) -> tuple[Tensor, ...]:
+            if not first.is_mps:
+                return function(first, *others)
+            on_cpu = [arg.cpu() if isinstance(arg, Tensor) else arg for arg in (first, *others)]  # which has float64
+            return tuple(result.to(first.device) for result in function(*on_cpu))
+
         _LIBRARY.define(f"{name}({arguments}) -> ({', '.join(['Tensor'] * sum(lists))})")
-        _LIBRARY.impl(name, function, "CompositeExplicitAutograd")
+        _LIBRARY.impl(name, anywhere, "CompositeExplicitAutograd")
         torch.library.register_fake(f"difffx::{name}", fake, lib=_LIBRARY)
         torch.library.register_vmap(f"difffx::{name}", batched, lib=_LIBRARY)
         operator = getattr(torch.ops.difffx, name).default

@@ -1,9 +1,8 @@
 """The choice between the portable tier and the fused one."""
 
 import functools
-import importlib.util
-import os
-import shutil
+import importlib
+import warnings
 
 import torch
 from torch import Tensor
@@ -27,9 +26,12 @@ def choose(backend: Backend, like: Tensor, pixels: int, triangles: int = 0, *, i
     is_small = pixels + _TRIANGLE * triangles < (_WORTH_A_KERNEL_IN_A_LOOP if in_a_loop else _WORTH_A_KERNEL)
     if not is_eager() or backend == "portable" or (backend == "auto" and is_small):
         return None
-    language = "cuda" if backend == "triton" or like.is_cuda else "cpu"
-    supported = like.dtype == torch.float32 and like.device.type in ("cpu", "cuda")
-    return language if supported and not torch.are_deterministic_algorithms_enabled() and _installed(language) else None
+    if like.dtype != torch.float32 or not (like.is_cpu or like.is_cuda):
+        return None
+    if like.is_cpu and backend != "triton":
+        return "cpu"
+    # Atomic sums come in no fixed order.
+    return "cuda" if not torch.are_deterministic_algorithms_enabled() and _triton_works(like.device) else None
 
 
 def run(job: Job, language: str | None) -> Tensor:
@@ -51,7 +53,14 @@ def is_eager() -> bool:
 
 
 @functools.cache
-def _installed(language: str) -> bool:
-    # Triton builds its launcher with the system's compiler.
-    has_compiler = "CC" in os.environ or any(map(shutil.which, ("gcc", "clang")))
-    return language == "cpu" or (has_compiler and importlib.util.find_spec("triton") is not None)
+def _triton_works(device: torch.device) -> bool:
+    try:
+        importlib.import_module("difffx.render.kernels.cuda.probe").launch(device)
+    except Exception as error:  # each cause has its own kind: no package, no C compiler, no Python.h, an old card
+        cause = (str(error).strip() or repr(error)).splitlines()[0]
+        warnings.warn(
+            f"Triton does not work on {device} ({cause}), so difffx draws in plain PyTorch, which is slower",
+            stacklevel=1,
+        )
+        return False
+    return True

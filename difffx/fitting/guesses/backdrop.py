@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from difffx.fitting.problem import Problem
-from difffx.fitting.smoothing import pooled, resized
+from difffx.fitting.smoothing import median, pooled, resized
 from difffx.fitting.solvers.least_squares import prefer, robust_loss
 from difffx.fitting.unknowns import BACKGROUND
 from difffx.fitting.view import to_float
@@ -18,7 +18,7 @@ def commonest_colour(pixels: Tensor, within: float = 0.08) -> tuple[Tensor, floa
     tried = pixels[:, :: max(1, pixels.shape[1] // 128)]
     near = torch.cdist(tried.T.contiguous(), pixels.T.contiguous(), torch.inf) < within
     members = near[near.sum(1).argmax()]
-    return pixels[:, members].median(1).values, float(members.float().mean())
+    return median(pixels.T[members]), float(members.float().mean())
 
 
 def border_colour(frames: Tensor) -> tuple[Tensor, float]:
@@ -67,7 +67,7 @@ def refit_background(problem: Problem) -> None:
     counts = (clear > 0.9).sum(0)
     if not counts.any():
         return
-    picture = seen.nanmedian(0).values
+    picture = median(seen)
     shown = picture[:, counts[0] > 0]
     colour = commonest_colour(shown)[0]
     # The mean of what lies near the mode, because the mode of a dithered colour is only one of its inks.

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from difffx.fitting.guesses.cut import Cut
 from difffx.fitting.guesses.footage import SAME, distance
 from difffx.fitting.problem import Problem
-from difffx.fitting.smoothing import grown, resized
+from difffx.fitting.smoothing import grown, median, resized
 from difffx.fitting.unknowns import BACKGROUND
 from difffx.fitting.verdict import measure
 from difffx.fitting.view import View
@@ -34,7 +34,7 @@ def set_clutter_aside(problem: Problem, cut: Cut, *, only_beside: bool = False) 
         return
     view = problem.view(problem.spread(_USUAL_FRAMES))
     states, residual = _states(view, cut, only_beside)[0], -view.residual()
-    usual = [torch.where(state, residual, torch.nan).nanmedian(0).values.nan_to_num_() for state in states]
+    usual = [median(torch.where(state, residual, torch.nan)).nan_to_num_() for state in states]
     settled = states[0] | states[1]
     if not settled.any():
         return

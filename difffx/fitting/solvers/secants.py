@@ -77,7 +77,7 @@ def linearise(
         places.append(own.view(frames, -1) if animated else own.expand(frames, -1))
         count += len(own)
     jacobian = torch.cat([*columns, weighted[None]]).transpose(0, 1)
-    products = (jacobian @ jacobian.mT).double().cpu()
+    products = (jacobian @ jacobian.mT).cpu().double()
     spread = torch.eye(count, dtype=torch.float64)[torch.cat(places, 1)]
     normal = (spread.mT @ products[:, :-1, :-1] @ spread).sum(0)
     return Linearisation(normal, (products[:, -1:, :-1] @ spread)[:, 0], torch.block_diag(*blocks).double())

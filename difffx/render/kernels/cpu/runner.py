@@ -17,6 +17,7 @@ from difffx.render.kernels.plan import Plan
 if TYPE_CHECKING:
     from difffx.render.kernels.cpu.coverage import Spans
 
+_TYPES = {"sums": torch.float64, "faces": torch.int64}
 _WORTH_A_COPY = 8  # pixels drawn for each texel
 
 
@@ -37,10 +38,12 @@ def copies(job: Job) -> tuple[int, int]:
 
 def execute(plan: Plan, job: Job, tensors: dict[str, Tensor], covered: "Spans | None") -> None:
     kernel, workers, (height, width) = compiled(plan, this_processor()), len(tensors["sums"]), job.size
+    assert all(x.is_cpu and x.dtype == _TYPES.get(name, torch.float32) for name, x in tensors.items())  # it sees bytes
     numbers, vectors = sizes(plan, job, tensors), math.ceil(width / kernel.width)
     for index, (_, channels) in enumerate(plan.textures):
         texture = tensors[f"texture{index}"]
-        has_copy = channels > 1 and 1 < texture.numel() // channels < job.frames * height * width / _WORTH_A_COPY
+        most = min(job.frames * height * width / _WORTH_A_COPY, 2**31 / channels)  # lanes count in 32 bits
+        has_copy = channels > 1 and 1 < texture[0, 0].numel() <= texture[:, 0].numel() < most
         tensors[f"interleaved{index}"] = _interleaved(texture) if has_copy else texture
         numbers[f"has_copy{index}"] = has_copy
     # Each worker has its own of these. Memory that no layer reaches is never touched.

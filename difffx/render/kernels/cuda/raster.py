@@ -7,6 +7,8 @@ from triton.language import tensor
 from difffx.render import triangles
 
 SUBPIXELS = tl.constexpr(triangles.SUBPIXELS)
+LARGEST_ALONE = tl.constexpr(2**14)  # pixels in the bounds of a triangle that one warp draws: 256 steps
+SLICES = tl.constexpr(64)  # of a larger one, which take turns at bands of rows
 
 
 @triton.jit
@@ -43,12 +45,51 @@ def cover(
     height: tensor,
     width: tensor,
     counts: tensor,
+    large: tensor,
     start: tensor,
     keys: tensor,
     FILL: tl.constexpr,
+    LARGE: tl.constexpr,
 ) -> None:
-    """One program for each triangle. It counts its pixels up, or counts them down again to claim a slot in each."""
-    frame, face = (tl.program_id(0) // face_count).to(tl.int64), tl.program_id(0) % face_count
+    """Count each triangle's pixels up, or count them down again to claim a slot in each.
+
+    It has one program for each triangle, which only lists a large one in `large`, after their number. With `LARGE`,
+    the programs share out the slices of those.
+    """
+    scene = (vertices, faces, view, vertex_count, face_count, height, width)
+    item = tl.program_id(0).to(tl.int64)
+    if LARGE:
+        while item < tl.load(large) * SLICES:
+            _cover(
+                scene,
+                tl.load(large + 1 + item // SLICES),
+                (item % SLICES).to(tl.int32),
+                counts,
+                large,
+                start,
+                keys,
+                FILL,
+                True,
+            )
+            item += tl.num_programs(0)
+    else:
+        _cover(scene, item, 0, counts, large, start, keys, FILL, False)
+
+
+@triton.jit
+def _cover(
+    scene: tl.tuple,
+    triangle: tensor,
+    part: tensor,
+    counts: tensor,
+    large: tensor,
+    start: tensor,
+    keys: tensor,
+    FILL: tl.constexpr,
+    LARGE: tl.constexpr,
+) -> None:
+    vertices, faces, view, vertex_count, face_count, height, width = scene
+    frame, face = triangle // face_count, triangle % face_count
     near, far = tl.load(view), tl.load(view + 1)
     own = vertices + 4 * frame * vertex_count
     p, q, r = _corner(own, faces + 3 * face), _corner(own, faces + 3 * face + 1), _corner(own, faces + 3 * face + 2)
@@ -60,6 +101,12 @@ def cover(
     top, bottom = _extent(p[1] / p[2], q[1] / q[2], r[1] / r[2], height, too_near > 0)
     drawn = (tl.abs(area) > 0) & (area - area == 0) & (sign != tl.load(view + 2)) & (too_near < 3)
     bottom = tl.where(drawn, bottom, top)
+    if LARGE:
+        top += 8 * part
+    elif (bottom - top) * (right - left) > LARGEST_ALONE:
+        bottom = top
+        if not FILL:
+            tl.store(large + 1 + tl.atomic_add(large, 1, sem="relaxed"), triangle)
     slope_x = (first[0] * p[3] + second[0] * q[3] + third[0] * r[3]) / area
     slope_y = (first[1] * p[3] + second[1] * q[3] + third[1] * r[3]) / area
     base = (first[2] * p[3] + second[2] * q[3] + third[2] * r[3]) / area
@@ -81,7 +128,7 @@ def cover(
             else:
                 tl.atomic_add(counts + pixel, 1, mask=covered, sem="relaxed")
             tile += 8
-        top += 8
+        top += 8 * (SLICES if LARGE else 1)
 
 
 @triton.jit(do_not_specialize=["pixels"])
