@@ -82,13 +82,13 @@ for _ring in range(5):
 class Hidden(NamedTuple):
     """`effect` has its defaults, and `truth` the values that drew the clip, where they are known.
 
-    It `is_hashed` if values that are off by a hundred-thousandth of their ranges already fall short of 45 dB.
+    It `is_chaotic`, as a hash is, if values that are off by 1e-5 of their ranges already fall short of 45 dB.
     """
 
     effect: Effect
     clip: difffx.Clip
     truth: dict[str, Tensor]
-    is_hashed: bool = False
+    is_chaotic: bool = False
 
 
 def random_values(effect: Effect, generator: torch.Generator) -> dict[str, Tensor]:
@@ -131,8 +131,8 @@ def transition(shader: Path, seed: int) -> Hidden:
         for name, value in values.items()
     }
     clip, near = (_clip(kind(textures=textures, values=each), times, (96, 128)) for each in (values, nudged))
-    is_hashed = psnr(float((clip.read() / 255 - near.read() / 255).square().mean())) < 45
-    return Hidden(kind(textures=textures), clip, truth, is_hashed)
+    is_chaotic = psnr(float((clip.read() / 255 - near.read() / 255).square().mean())) < 45
+    return Hidden(kind(textures=textures), clip, truth, is_chaotic)
 
 
 def transitions(folder: Path, first_seed: int) -> Iterator[Hidden]:

@@ -122,7 +122,7 @@ def restarted(attempt: Callable[[Task, Tensor], Iterator[Tensor]], case: Hidden,
 def rows(
     name: str, cases: Iterable[Hidden], is_correct: Callable[[Answer], bool], device: str, with_peers: float = math.inf
 ) -> Iterator[Row]:
-    """The peers try only the first few cases. Ours is then also scored on all, and on those that feed no hash."""
+    """The peers try only the first few cases. Ours is then also scored on all, and by whether they are chaotic."""
     answers: dict[tuple[str, str], list[Answer]] = defaultdict(list)
     missed: dict[tuple[str, str], list[str]] = defaultdict(list)
     for number, case in enumerate(cases):
@@ -132,7 +132,7 @@ def rows(
             found[name, solver] = restarted(attempt, case, min(own.seconds, BUDGET), device)
         if with_peers < math.inf:
             found["All of them", "difffx"] = own
-            found["Those that feed a hash" if case.is_hashed else "Those that feed no hash", "difffx"] = own
+            found["The chaotic ones" if case.is_chaotic else "The others", "difffx"] = own
         for key, answer in found.items():
             answers[key].append(answer)
             missed[key] += [type(case.effect).__name__] * (key[1] == "difffx" and not is_correct(answer))

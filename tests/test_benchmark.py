@@ -11,8 +11,7 @@ from experiments.benchmark import steps
 from experiments.benchmark.__main__ import main
 from experiments.benchmark.row import Setting
 
-COMPARED = [row for row in steps.ROWS if row.device == "cpu" and "100,000" not in row.name]
-COMPARED = [row for row in COMPARED if len(row.contenders.keys() - {"Dr.Jit"}) > 1]
+COMPARED = [row for row in steps.ROWS if row.device == "cpu" and len(row.contenders.keys() - {"Dr.Jit"}) > 1]
 
 
 @pytest.mark.parametrize("row", COMPARED, ids=lambda row: row.name)

@@ -38,10 +38,10 @@ def _is_correct(case: cases.Case, jitter: dict[str, float]) -> bool:
     return cases.wave_error(case.parameters, jitter) < 0.01
 
 
-def web_fits(solver: peers.Solver, setting: Setting) -> Work:
+def web_fits(setting: Setting) -> Work:
     gl = OpenGL()
     drawn = _web_cases(setting, gl)
-    return lambda: sum(_is_correct(case, solver(case, gl, frames, device=setting.device)) for case, frames in drawn)
+    return lambda: sum(_is_correct(case, peers.ours(case, gl, frames, device=setting.device)) for case, frames in drawn)
 
 
 def web_commands(setting: Setting) -> Work:
@@ -178,16 +178,12 @@ def _reading_row(name: str, *source: object) -> Row:
 
 
 _FITS = {"counts_successes": True, "repeats": 1}
-_WEB_PEERS = {
-    "CMA-ES on OpenGL": partial(web_fits, peers.cma_es),
-    "Adam on our fused step": partial(web_fits, peers.adam),
-}
 
 ROWS = [
     Row(
         "Web, each correct fit, 24 of 256²",
-        {"fit": partial(web_fits, peers.ours), "command": web_commands} | _WEB_PEERS,
-        dict.fromkeys(_WEB_PEERS, 10),
+        {"fit": web_fits, "command": web_commands},
+        {},
         "cpu",
         **_FITS,
     ),

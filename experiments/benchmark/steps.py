@@ -167,7 +167,7 @@ def _row(name: str, step: Callable[..., Work], hows: list[str], device: str, **t
     return Row(name, contenders, {labels.get(how, how): target for how, target in targets.items()}, device)
 
 
-_FLAT, _TIERS = ["fused", "module", "eager", "compiled"], ["fused", "module", "portable"]
+_FLAT = ["fused", "module", "eager", "compiled"]
 _ON_CPU, _ON_GPU = ["fused", "drjit"], ["fused", "module", "nvdiffrast"]
 
 ROWS = [
@@ -200,17 +200,15 @@ ROWS = [
     _row("Burn step, 8 of 96²", partial(flat_step, "burn", 8, 96), _FLAT, "cpu", eager=2),
     _row("Dissolve step, 8 of 96²", partial(flat_step, "dissolve", 8, 96), _FLAT, "cpu", eager=2),
     _row("Burn layer, 32 of 512²", partial(burn_layer, 32, 512), ["function", "eager", "compiled"], "cpu"),
-    _row("Web step, 32 of 512²", partial(web_step, 32, 512), _TIERS, "cpu", portable=5),
+    _row("Web step, 32 of 512²", partial(web_step, 32, 512), ["fused", "module"], "cpu"),
     _row("Web step, 320 of 512²", partial(web_step, 320, 512), ["fused"], "cpu"),
     _row("Web step, 32 of 1620²", partial(web_step, 32, 1620), ["fused"], "cpu"),
-    _row(
-        "Web step, 32 of 512², 100,000 triangles", partial(web_step, 32, 512, rings=189), ["fused", "portable"], "cpu"
-    ),
+    _row("Web step, 32 of 512², 100,000 triangles", partial(web_step, 32, 512, rings=189), ["fused"], "cpu"),
     _row("Web step, 1 of 128², a million triangles", partial(web_step, 1, 128, rings=595), ["fused"], "cpu"),
     _row("Web step, 32 of 512², soft edges", partial(web_step, 32, 512, edges=True), ["fused"], "cpu"),
     _row("Web step, 8 of 96²", partial(web_step, 8, 96), ["fused", "portable"], "cpu"),
-    _row("Imported iris step, 32 of 512²", partial(imported_step, IRIS, 32, 512), [*_ON_CPU, *_TIERS[1:]], "cpu"),
-    _row("Imported iris step, 8 of 96²", partial(imported_step, IRIS, 8, 96), ["fused"], "cpu"),
+    _row("Imported iris step, 32 of 512²", partial(imported_step, IRIS, 32, 512), [*_ON_CPU, "module"], "cpu"),
+    _row("Imported iris step, 8 of 96²", partial(imported_step, IRIS, 8, 96), ["fused", "portable"], "cpu"),
     _row("Burn step, 64 of 1024²", partial(flat_step, "burn", 64, 1024), _FLAT, "cuda", eager=5, compiled=4),
     _row("Burn layer, 64 of 1024²", partial(burn_layer, 64, 1024), ["function", "compiled"], "cuda", compiled=2),
     _row(
