@@ -8,6 +8,7 @@ import torch
 
 import difffx
 from difffx import Param
+from difffx.fitting import curves
 from difffx.fitting.curves import artists_curve
 from difffx.fitting.guesses.cut import find_cut
 from difffx.fitting.outcome import Estimates
@@ -164,3 +165,9 @@ def test_frames_that_only_bound_a_value_do_not_turn_its_curve_back():
 )
 def test_a_cut_is_known_by_what_the_effect_draws(effect, cut):
     assert find_cut(posed(effect(), Ripples(), [0.0])) == cut
+
+
+def test_a_range_that_reaches_far_to_one_side_gives_no_leeway_there():
+    close = Estimates([0.8, 1.0], [0.79, 0.95], [0.81, 1.0], [True, False])
+    found = curves._with_leeway(close, close._replace(low=[0.786, 0.87], high=[0.98, 1.0]), Param(0.0, 0, 1))
+    assert [*found.low, *found.high] == pytest.approx([0.789, 0.93, 0.811, 1.0])

@@ -28,10 +28,8 @@ _JUDGED_FRAMES = 64
 def artists_curve(problem: Problem, name: str, close: Estimates, wide: Estimates, times: list[float]) -> Curve:
     """It passes near the `close` ranges, unless that takes many keys for little. The `wide` ones hold the truth."""
     param, declared = problem.params[name], getattr(problem.effect.values()[name], "monotone", None)
-    low, high = (np.add(own, _LEEWAY * np.subtract(far, own)).tolist() for own, far in zip(close[1:3], wide[1:3]))
-    course = _Course.of(
-        times, close._replace(low=low, high=high), declared or _direction(wide, _TURNING_BACK * param.span), param
-    )
+    direction = declared or _direction(wide, _TURNING_BACK * param.span)
+    course = _Course.of(times, _with_leeway(close, wide, param), direction, param)
     curve = course.reduced(_PLAIN_KEYS)
     if course.misses(curve).any():
         plain = [curve, course.plainest(_PLAIN_KEYS), *[course.plainest(2)] * _is_ours(problem, name, course)]
@@ -39,6 +37,17 @@ def artists_curve(problem: Problem, name: str, close: Estimates, wide: Estimates
     elif not problem.cut and 1 < len(times) <= _JUDGED_FRAMES:  # a pattern may hang on the least change
         curve = _best_that_will_do(problem, name, course, [curve]) or _through(times, np.array(close.values))
     return Curve.from_keys(curve.keys(), monotone=declared)
+
+
+def _with_leeway(close: Estimates, wide: Estimates, param: Param) -> Estimates:
+    """A wide range reaches far to the side on which the last remnants have gone, since they are little of the error.
+
+    That is no sign that the value lies there, so a frame that bounds it on both sides gets the lesser leeway on both.
+    """
+    low, high = np.array(close.low), np.array(close.high)
+    below, above = _LEEWAY * (low - wide.low), _LEEWAY * (wide.high - high)
+    both = np.where((low > param.low) & (high < param.high), np.minimum(below, above), np.inf)
+    return close._replace(low=(low - np.minimum(below, both)).tolist(), high=(high + np.minimum(above, both)).tolist())
 
 
 @dataclass
