@@ -19,7 +19,7 @@ _FLAT_WARPS, _FLAT_RUN = 4, 8
 # With more than 128 registers a thread, too few warps are resident to hide the memory. So a thread takes four pixels,
 # for the widest loads, only while their steps together are fewer than this.
 _STEPS_A_THREAD = 600
-_SORT_BLOCK = 256
+_SORT_BLOCK = 128  # a pixel for each thread: two spill
 _SHARING_LARGE = 4096  # warps: about what an H100 runs at once
 # Fused multiply-adds would round a shader differently from the portable tier, and an edge differently for the two
 # triangles that share it.
