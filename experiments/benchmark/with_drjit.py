@@ -1,8 +1,8 @@
 """A flat step in Dr.Jit's LLVM backend, generated from the same program as ours, gradient included.
 
-Of the forms that were tried this is the fastest. Each frame is one launch, so that no image needs a gather and what is
-summed stays in the cache. Textures are interleaved and read as packets, and the whole step is frozen. Rearranging the
-target and the textures, and drawing the samples that stand still, are not timed.
+No other form has been timed, so a faster one may exist. Each frame is one launch, so that no image needs a gather and
+what is summed stays in the cache. Textures are interleaved and read as packets, and the whole step is frozen.
+Rearranging the target and the textures, and drawing the samples that stand still, are not timed.
 """
 
 import ctypes.util

@@ -1,7 +1,7 @@
 """The primitives of a lowered program, on lanes.
 
 An elementary function is a series in the precision of its argument. In doubles it rounds to the same float as the
-portable tier's, which is what a hash or a comparison needs. In floats it is a few last bits off, and thrice as fast.
+portable tier's, which is what a hash or a comparison needs. In floats it is a few last bits off, and takes fewer terms.
 """
 
 import math

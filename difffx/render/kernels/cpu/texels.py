@@ -1,4 +1,4 @@
-"""Reading a texture from many lanes at once. A gather costs as much as forty other instructions, so it comes last."""
+"""Reading a texture from many lanes at once. A gather is the slowest way, so it comes last."""
 
 import functools
 from collections.abc import Sequence
