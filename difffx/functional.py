@@ -27,7 +27,7 @@ def render(kind: type[Effect], main: Tensor | None, noise: Tensor | None, time: 
     """Draw any effect without making a module."""
     background = None if "background" in kind.declared else keywords.pop("background", None)
     given, options = sort_keywords(kind, keywords, _USUAL, main, noise)
-    return draw(bind(kind, given, time, [options.softness]), options, background)
+    return draw(bind(kind, given, time, [options.softness], options.backend), options, background)
 
 
 def loss(
@@ -45,7 +45,7 @@ def loss(
 ) -> Tensor:
     """`Effect.loss` without making a module."""
     given, options = sort_keywords(kind, keywords, _USUAL, main, noise)
-    scene = bind(kind, given, time, [options.softness, target, background, weight])
+    scene = bind(kind, given, time, [options.softness, target, background, weight], options.backend)
     return mean_loss(scene, options, Goal(function, target, background, weight, per_frame))
 
 

@@ -134,7 +134,7 @@ def _matching(
             theirs = foreign.draw_shaderlab(gl, text, given, values, TIME, SIZE, STAGE if effect.mesh else None)
         else:
             return None
-    except (RuntimeError, LookupError, StopIteration):
+    except RuntimeError, LookupError, StopIteration:
         return None
     return float((np.abs(ours.numpy() - theirs).max(0) <= LEVELS / 255).mean())
 

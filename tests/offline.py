@@ -4,6 +4,7 @@ import contextlib
 import re
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,8 +19,8 @@ from difffx.render.kernels.cuda import runner as on_cuda
 
 compiled = None  # set it to a dictionary, to have each launch compiled into it
 
-_run, _execute, _rasterize = triton.runtime.JITFunction.run, on_cuda.execute, on_cuda.rasterize
-_selected, _fragments = [], []
+_run, _execute, _cover = triton.runtime.JITFunction.run, on_cuda.execute, on_cuda.cover
+_selected = []
 
 
 def resources(kernel):
@@ -49,26 +50,17 @@ def _launch(kernel, *args, grid, warmup, **keywords):
     if compiled is not None:
         built = _run(kernel, **held(given), grid=grid, warmup=True)
         compiled[built.hash] = built
-    if kernel.fn.__name__ == "cover" and not given["FILL"]:
-        given["counts"].held.copy_(_fragments[-1].start.diff())
 
 
-def _on_host(surface):
-    return surface._replace(screen=surface.screen.detach().held, faces=surface.faces.held)
+def execute(plan, launch, tensors):
+    _execute(plan, launch, tensors)
+    on_cpu.execute(plan, replace(launch, covered=launch.covered and launch.covered.on_host), held(tensors))
 
 
-def execute(plan, job, tensors, covered):
-    on_host = held(tensors)  # before the fragments join them
-    _execute(plan, job, tensors, covered)
-    spans = job.surface and on_cpu.cover(_on_host(job.surface), job.size)
-    on_cpu.execute(plan, job, on_host | {"sums": on_host["sums"][:1]}, spans)
-
-
-def rasterize(surface, size):
-    _fragments.append(on_cpu.rasterize(_on_host(surface), size))
-    found = _rasterize(surface, size)
-    found.face.held[:-1] = _fragments.pop().face
-    return found
+def cover(shape, size):
+    """Its tables stay empty, so they are never too small."""
+    found = on_cpu.cover(shape._replace(screen=shape.screen.detach().held, faces=shape.faces.held), size)
+    return SimpleNamespace(tables=_cover(shape, size).tables, most=found.most, on_host=found)
 
 
 triton.runtime.driver.set_active(
@@ -79,4 +71,4 @@ triton.runtime.driver.set_active(
     )
 )
 triton.runtime.JITFunction.run, torch.cuda.device_of = _launch, _device_of
-on_cuda.execute, on_cuda.rasterize, on_cuda.cover = execute, rasterize, rasterize
+on_cuda.execute, on_cuda.cover, on_cpu.copies = execute, cover, lambda launch: (1, 1)

@@ -8,9 +8,7 @@ import torch
 
 import difffx
 from difffx.render import portable
-from difffx.render.job import Surface
 from difffx.render.kernels.launch import Launch
-from difffx.render.visibility import rasterize
 from examples.fire import Fire
 from examples.hologram import Hologram
 from examples.shield import Shield
@@ -82,10 +80,12 @@ def assert_fused_is_portable(effect, step, backend="fused", tolerance=1e-3, alon
     assert_all_close(fused, value_and_gradients(effect, lambda effect: step(effect, backend="portable")), tolerance)
 
 
-def assert_tiers_agree(name, backend, device="cpu", **options):
+def assert_tiers_agree(name, backend, device="cpu", freed=None, **options):
     """Frames and the error of frames, each with every gradient, from a fused backend and the portable one."""
     effect = EFFECTS[name](*textures())
-    effect = effect.free(*effect.declared_textures, "offset", "camera_position").to(device)
+    effect = effect.free(*(effect.declared_textures if freed is None else freed), "offset", "camera_position").to(
+        device
+    )
     times = torch.tensor(TIMES, device=device)
     target = torch.rand(3, 3, 19, 23, generator=torch.Generator().manual_seed(1)).to(device)
     options = {"softness": 0.05} | options
@@ -96,13 +96,20 @@ def assert_tiers_agree(name, backend, device="cpu", **options):
         assert_fused_is_portable(effect, step, backend)
 
 
-def assert_same_fragments(runner, seed, cull):
-    """In a soup of triangles, some degenerate and many across the clip planes."""
+class Painted(difffx.Effect):
+    state = difffx.State(cull="off")
+    fragment = staticmethod(lambda pixel, p, soft: pixel.colour)
+
+
+class PaintedFront(Painted):
+    state = difffx.State(cull="back")
+
+
+def assert_soups_agree(kind, seed, backend, device="cpu", faces=40, **options):
+    """Of coloured triangles that cut through each other, some degenerate and many across the clip planes."""
     torch.manual_seed(seed)
-    screen = torch.randn(3, 60, 3) * torch.tensor([60, 60, 3]) + torch.tensor([30, 30, 2])
-    faces = torch.randint(60, (80, 3))
-    pixel, face, layer, deepest = rasterize(screen, faces, 31, 29, 0.3, 5.0, cull)
-    start, fast_face = runner.rasterize(Surface(None, None, screen, faces, 0.3, 5.0, cull), (31, 29))
-    assert len(deepest) > 4
-    assert torch.equal(fast_face[: start[-1]].long(), face)
-    assert torch.equal(start[pixel] + layer, torch.arange(len(pixel)))
+    vertices = (torch.randn(2, 40, 3) * torch.tensor([2, 2, 2.5]) + torch.tensor([0, 0, 2.5])).requires_grad_()
+    colours = torch.rand(40, 4).requires_grad_()
+    mesh = difffx.Mesh(vertices, torch.randint(40, (faces, 3)), torch.zeros(40, 2), torch.ones(40, 3), colours)
+    effect = kind(mesh=mesh, camera=difffx.Camera((0.0, 0.0, 0.0), far=5.0), size=(31, 29), **options).to(device)
+    assert_fused_is_portable(effect, lambda effect, backend: effect(backend=backend), backend)

@@ -1,5 +1,6 @@
 """Run by test_devices.py in processes of their own."""
 
+import operator
 import sys
 import warnings
 from unittest import mock
@@ -7,7 +8,7 @@ from unittest import mock
 import offline
 import standin
 import torch
-from scenes import EFFECTS, TIMES, assert_all_close, textures, value_and_gradients
+from scenes import EFFECTS, TIMES, assert_all_close, rising, textures, value_and_gradients
 from standin import DEVICE
 
 import difffx
@@ -43,14 +44,37 @@ def _fits_each_kind():
         (difffx.Web(*web), clip_of(difffx.Web(*web, k1=0.21, k2=0.33, b1=0.7), torch.linspace(1, 4, 6))),
         (badge.effect, badge.clip),
     ):
+        standin.paid.clear()
         result = difffx.fit(effect.to(DEVICE), clip)
+        print(type(effect).__name__, standin.paid)
         assert result.verdict != "poor" and result.metrics["explained"] > 0.9, (effect, result.metrics)
         assert result.render().isfinite().all()
 
 
+def _cost_of_a_step(effect, **options):
+    times, target = torch.tensor(TIMES).to(DEVICE), torch.zeros(3, 3, 19, 23, device=DEVICE)
+    effect = effect.to(DEVICE)
+    for softness in (0.05, 0.04):
+        standin.paid.clear()
+        loss = effect.mse(times, target, (0.2, 0.3, 0.4), softness=softness, **options)
+        torch.autograd.grad(loss, list(effect.parameters()), allow_unused=True)
+    return [standin.paid[what] for what in ("operations", "launches", "uploads", "waits")]
+
+
+def _steps_leave_the_device_alone():
+    for name, make in EFFECTS.items():
+        for edge_softness in (0, 1):
+            effect = make(*textures())
+            operations, launches, uploads, waits = _cost_of_a_step(effect, edge_softness=edge_softness)
+            most = (25, launches, 0, 1) if effect.mesh else (10, 2, 0, 0)
+            assert all(map(operator.le, (operations, launches, uploads, waits), most)), (name, standin.paid)
+    operations, launches, *others = _cost_of_a_step(EFFECTS["dissolve"](*textures()).set(edge_width=rising()))
+    assert operations <= 10 and launches == 2 and others == [0, 0], standin.paid
+
+
 def cuda():
     _draws_as_on_the_cpu("fused")
-    assert standin.paid["launches"]
+    _steps_leave_the_device_alone()
     _fits_each_kind()
 
 
@@ -75,9 +99,9 @@ def registers():
     for name in ("burn", "dissolve", "web", "steady web", "hologram", "fire", "shield"):
         effect = EFFECTS[name](*textures()).to(DEVICE)
         effect.mse(TIMES[:2], target, backend="fused").backward()
-        if name in ("burn", "web"):
-            effect.free("main", "noise")(TIMES[:2], size=(144, 144), backend="fused").sum().backward()
-    assert {kernel.name for kernel in offline.compiled.values()} >= {"kernel", "cover", "sort_layers"}
+        if name in ("burn", "dissolve", "web", "fire", "shield"):
+            effect.free(*effect.declared_textures)(TIMES[:2], size=(144, 144), backend="fused").sum().backward()
+    assert {kernel.name for kernel in offline.compiled.values()} >= {"kernel", "count_small", "stack_slices"}
     used = [offline.resources(kernel) for kernel in offline.compiled.values()]
     assert all(registers <= 128 and not spilt for registers, spilt in used), used
 

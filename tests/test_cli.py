@@ -285,7 +285,7 @@ from difffx.cli.main import execute
 assert execute(["fit", "--help"]) == 0 and "torch" not in sys.modules
 import difffx
 difffx.Web()(1.0, size=(8, 8)).sum().backward()
-assert not {"scipy", "av", "trimesh", "numba", "yaml", "torch._dynamo"} & set(sys.modules), set(sys.modules)
+assert not {"scipy", "av", "trimesh", "llvmlite", "yaml", "torch._dynamo"} & set(sys.modules), set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
 

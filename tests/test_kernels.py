@@ -1,13 +1,15 @@
 """The fused tier against the portable one."""
 
+from unittest import mock
+
 import pytest
 import torch
-from scenes import EFFECTS, TIMES, assert_fused_is_portable, assert_tiers_agree, kernels_run, textures
+from scenes import EFFECTS, TIMES, assert_fused_is_portable, assert_tiers_agree, kernels_run, rising, textures
 
 import difffx
 from difffx.compiler.operations import PRIMITIVES
 from difffx.compiler.shader import shader_of
-from difffx.render.kernels.cpu import machine
+from difffx.render.kernels.cpu import runner
 
 
 @pytest.mark.parametrize("name", EFFECTS)
@@ -20,6 +22,8 @@ def test_kernels_match_the_portable_tier(name, device):
     [
         ("web", {"mipmaps": True, "wrap": "mirror", "straight_through": True}),
         ("web", {"edge_softness": 1.0}),
+        ("shield", {"edge_softness": 2.5}),
+        ("burn", {"freed": ()}),
         ("dissolve", {"softness": 0, "wrap": "clamp", "edge_softness": 1.5}),
     ],
 )
@@ -83,12 +87,12 @@ def test_small_jobs_take_no_kernel_and_large_ones_do():
 def test_softness_size_and_frame_count_do_not_recompile(name):
     effect = EFFECTS[name](*textures())
     effect.mse(TIMES, torch.zeros(3, 4, 8, 8), backend="fused").backward()
-    loaded = machine.compiled.cache_info().misses
+    loaded = runner._kernel.cache_info().misses
     for frames, side, softness in ((1, 9, 0.3), (7, 16, 0.002)):
         target = torch.zeros(frames, 4, side, side)
         with kernels_run():
             effect.mse(torch.linspace(1, 2, frames), target, backend="fused", softness=softness).backward()
-    assert machine.compiled.cache_info().misses == loaded
+    assert runner._kernel.cache_info().misses == loaded
 
 
 @pytest.mark.parametrize("name", ["burn", "web"])
@@ -117,3 +121,40 @@ def test_the_fused_tier_steps_aside_for_batched_gradients():
     with kernels_run(alone=False):
         batched = torch.autograd.functional.jacobian(lambda p: frames(p, "fused"), percent, vectorize=True)
     torch.testing.assert_close(batched, expected)
+
+
+def _ramps(**keywords):
+    return difffx.Curve([0.0, 1.1, 2.0], [[0.1, 0.5, 0.3], [0.9, 0.2, 0.6]], **keywords)
+
+
+CURVES = {
+    "monotone": lambda: {"percent": difffx.Curve([0, 1, 2, 3], [0.6, 0.3, 0.5, 0.1], monotone="decreasing")},
+    "weighted": lambda: {"percent": difffx.Curve([0, 2], [0.2, 0.8], [0.1, 0.9], in_weights=[0.5, 0.7])},
+    "stepped": lambda: {"percent": difffx.Curve([0, 1, 2], [0.2, 0.5, 0.8], [0, torch.inf, 0])},
+    "one key": lambda: {"percent": difffx.Curve([1.0], [0.5])},
+    "live": lambda: {"percent": difffx.Curve([0, 2], torch.tensor([0.2, 0.8], requires_grad=True))},
+    "several": lambda: {"percent": rising(), "offset": _ramps(), "tiling": (rising(), 0.7)},
+}
+
+
+@pytest.mark.parametrize("name", CURVES)
+def test_a_kernel_plays_curves_as_they_play_themselves(name, device):
+    effect = difffx.Burn(*textures(), **CURVES[name](), softness=0.1).free("offset", "tiling").to(device)
+    effect.times = torch.nn.Parameter(torch.tensor([[-1.0, 0.0, 0.4], [1.0, 1.9, 7.0]], device=device))
+    with mock.patch.object(difffx.Curve, "forward", side_effect=AssertionError):
+        effect(0.4, backend="fused")
+    assert_fused_is_portable(effect, lambda effect, backend: effect(effect.times, backend=backend), tolerance=1e-4)
+
+
+@pytest.mark.parametrize("name", ["burn", "web"])
+@pytest.mark.parametrize("frames", [(), (3,)])
+def test_the_target_and_the_weight_have_gradients(name, frames, device):
+    effect = EFFECTS[name](*textures()).to(device)
+    effect.target, effect.weight = (torch.nn.Parameter(torch.rand(*frames, c, 19, 23, device=device)) for c in (4, 1))
+
+    def step(effect, backend):
+        loss = effect.mse(TIMES, effect.target, weight=effect.weight, edge_softness=1, backend=backend)
+        loss *= 100
+        return loss
+
+    assert_fused_is_portable(effect, step)

@@ -1,13 +1,15 @@
 """Seeded properties of visibility, compositing and soft edges."""
 
+from unittest import mock
+
 import pytest
 import torch
-from scenes import assert_same_fragments
+from scenes import Painted, PaintedFront, assert_soups_agree
 
 import difffx
 from difffx import functional
 from difffx.errors import MAX_LAYERS
-from difffx.render.kernels.cpu import runner
+from difffx.render.kernels.visibility import room
 from difffx.render.visibility import rasterize
 
 SEEDS = range(6)
@@ -38,14 +40,21 @@ def test_a_sheet_covers_every_pixel_once(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("cull", ["off", "back"])
-def test_the_kernel_finds_the_same_fragments_in_a_triangle_soup(seed, cull):
-    assert_same_fragments(runner, seed, cull)
+@pytest.mark.parametrize(("kind", "edge_softness"), [(Painted, 0), (PaintedFront, 0), (Painted, 1), (Painted, 3.3)])
+def test_the_kernels_draw_a_soup_of_triangles_alike(seed, kind, edge_softness, device):
+    assert_soups_agree(kind, seed, "fused", device, edge_softness=edge_softness)
+
+
+def test_tables_that_are_too_small_grow(device):
+    smallest = dict.fromkeys(("fragments", "pieces", "pairs", "ramps", "entries"), 1)
+    with mock.patch.object(room, "_room_so_far", side_effect=[smallest, room._room_so_far(2, 40, (999, 999), 9, True)]):
+        assert_soups_agree(Painted, 0, "fused", device, edge_softness=2)
+    assert min(smallest.values()) > 50
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_no_layer_is_dropped(backend):
-    glass = torch.tensor([1.0, 1.0, 1.0, 0.02]).view(4, 1, 1)
+def test_no_layer_is_dropped(backend, device):
+    glass = torch.tensor([1.0, 1.0, 1.0, 0.02], device=device).view(4, 1, 1)
     frame = Solid(glass, mesh=sheets(torch.linspace(0, 1, 70).tolist()))(size=(8, 8), backend=backend)
     assert frame[3, 4, 4].item() == pytest.approx(1 - 0.98**70, abs=1e-5)
     with pytest.raises(difffx.InputError, match="layers on one pixel"):
@@ -54,13 +63,14 @@ def test_no_layer_is_dropped(backend):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("edge_softness", [0, 1])
-def test_flat_degenerate_and_absent_geometry_stays_finite(backend, edge_softness):
+def test_flat_degenerate_and_absent_geometry_stays_finite(backend, edge_softness, device):
     torch.manual_seed(0)
     ball = difffx.sphere()
     mesh = difffx.Mesh(
         ball.vertices, torch.cat([ball.faces, torch.tensor([[3, 3, 3], [3, 40, 3]])]), ball.uv, ball.normals
     )
     effect = difffx.Web(torch.rand(3, 8, 8), 0.5 + torch.rand(1, 8, 8) / 2, mesh=mesh).free("main", "camera_position")
+    effect.to(device)
     options = {"size": (65, 65), "backend": backend, "edge_softness": edge_softness}
     frames = effect([0.0, 0.25, 0.25 + 1e-7, 0.2501, 9.5, 12.0], **options)
     nothing = effect(1.0, camera_position=(0.0, 0.0, 50.0), **options)
@@ -70,10 +80,12 @@ def test_flat_degenerate_and_absent_geometry_stays_finite(backend, edge_softness
     assert all(parameter.grad.isfinite().all() for parameter in effect.parameters())
 
 
-def test_faces_must_index_vertices():
-    quad = difffx.quad()
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("shift", [1, -1, 2**40])
+def test_faces_must_index_vertices(backend, shift, device):
+    quad = difffx.quad().to(device)
     with pytest.raises(difffx.InputError, match="faces must index"):
-        Solid(mesh=difffx.Mesh(quad.vertices, quad.faces + 1, quad.uv, quad.normals))()
+        Solid(mesh=difffx.Mesh(quad.vertices, quad.faces + shift, quad.uv, quad.normals))(backend=backend)
 
 
 def test_vertices_have_gradients():

@@ -1,20 +1,19 @@
 """Run by test_devices.py in a process of its own, because Triton chooses to interpret or compile on import."""
 
-from unittest import mock
+import numpy as np
+from scenes import Painted, assert_soups_agree, assert_tiers_agree
 
-from scenes import assert_same_fragments, assert_tiers_agree
-from triton.language import constexpr
+from difffx.render.kernels.cuda import coverage, runner
 
-from difffx.render.kernels.cuda import raster, runner
+np.seterr(all="ignore")  # idle lanes divide by 0
+# The interpreter's time goes by the number of programs, and by the turns of their loops.
+runner._MESH_TILE |= {"ROWS": 32, "COLUMNS": 16}
+coverage._LANES, coverage._MOST_PROGRAMS = 8192, 2
 
-# Many triangles are then large, and each program has several slices of them.
-with (
-    mock.patch.multiple(raster, LARGEST_ALONE=constexpr(300), SLICES=constexpr(2)),
-    mock.patch.object(runner, "_SHARING_LARGE", 3),
-):
-    assert_same_fragments(runner, 0, "back")
-
-runner._MESH_TILE |= {"ROWS": 16, "COLUMNS": 16}  # the interpreter's time goes by the number of programs
-for name in ("burn", "dissolve", "web", "burn on a mesh", "fire", "shield"):
+assert_soups_agree(Painted, 0, "triton", faces=7, edge_softness=1.5)
+runner._FILLING = 1  # so that what stands still is kept through a run of frames
+for name in ("burn", "dissolve", "fire"):
     assert_tiers_agree(name, "triton")
+    assert_tiers_agree(name, "triton", freed=())
+assert_tiers_agree("shield", "triton")
 assert_tiers_agree("web", "triton", mipmaps=True, straight_through=True)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from difffx.compiler.program import Program, Step
-from difffx.compiler.shader import Tracing
+from difffx.compiler.shader import Tracing, once_for_each_kind
 from difffx.compiler.symbol import Symbol
 from difffx.compiler.tracer import Tracer
 from difffx.language.stages import Definition, Source
@@ -21,6 +21,7 @@ class Still(NamedTuple):
     is_own: bool
 
 
+@once_for_each_kind
 def animated_sources(kind: type[Definition]) -> frozenset[Source]:
     """Those that are expected to differ between frames."""
     return frozenset([Source("time"), *(kind.sources[name] for name, param in kind.declared.items() if param.animated)])

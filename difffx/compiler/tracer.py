@@ -110,6 +110,12 @@ class Tracer:
         numbers = arguments if step.operation in ("lookup", "accumulate") else list(map(self.number, arguments))
         return self.record(step.operation, numbers, step.detail, step.width)
 
+    def substituting(self, given: Mapping[Any, Value]) -> Rule:
+        """The rule that puts values in the place of some inputs."""
+        return lambda step, arguments: (
+            given[step.detail] if step.operation == "input" and step.detail in given else self.copy(step, arguments)
+        )
+
     def replay(self, program: Program, rule: Rule | None = None) -> list[Symbol]:
         """The result of every step, as `rule` makes it from the step and its arguments."""
         results: list[Symbol] = []

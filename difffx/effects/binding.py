@@ -1,7 +1,5 @@
 """The public edge: a call's keywords, checked and turned once into a `Scene` and its `Options`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,10 +13,12 @@ from difffx.errors import InputError
 from difffx.language.curve import Curve
 from difffx.language.declarations import Param
 from difffx.language.stages import Source
-from difffx.language.tensors import as_tensor, device_among, leaves, plain_defaults, stacked
+from difffx.language.tensors import Components, as_tensor, device_among, leaves, plain_defaults, stacked
+from difffx.render import tiers
+from difffx.render.curves import played_together
 from difffx.scene.camera import Camera
 from difffx.scene.mesh import Mesh, sphere
-from difffx.scene.options import Options
+from difffx.scene.options import Backend, Options
 from difffx.scene.stage import CAMERA, STAGE_PARAMS, Material, Placed, Scene, Stage, broadcast
 
 if TYPE_CHECKING:
@@ -134,7 +134,7 @@ def first_of(textures: Mapping[str, Tensor]) -> Tensor:
 
 
 def as_given(name: str, param: Param, value: Any, like: Tensor, time: Tensor | None = None) -> Tensor:
-    """`(..., *shape)`. A curve is played at `time`, and plain numbers take after `like`."""
+    """`(..., *shape)`. A curve is played at `time`, and plain numbers take the precision of `like`, on the CPU."""
     if isinstance(value, nn.Module):
         if isinstance(value, Curve) and param.shape and value.batch_shape[-1:] != param.shape:
             count = param.shape[0]
@@ -147,23 +147,25 @@ def as_given(name: str, param: Param, value: Any, like: Tensor, time: Tensor | N
         parts = [as_given(name, _SCALAR, part, like, time) for part in value]
         value = stacked([part.to(device_among(parts)) for part in parts])
     elif not isinstance(value, Tensor):
-        tensors = [like, *[leaf for leaf in leaves(value) if isinstance(leaf, Tensor)]]
-        value = as_tensor(value, _working_dtype(tensors), device_among(tensors))
+        tensors = [leaf for leaf in leaves(value) if isinstance(leaf, Tensor)]
+        value = as_tensor(value, _working_dtype([like, *tensors]), device_among(tensors))
     if param.shape and value.shape[-1:] != param.shape:
         raise InputError(f"{name} must have shape (..., {param.shape[0]}), not {tuple(value.shape)}")
     return value
 
 
-def bind(kind: type[Effect], given: Given, time: Time, beside: Sequence[Any] = ()) -> Scene:
+def bind(
+    kind: type[Effect], given: Given, time: Time, beside: Sequence[Any] = (), backend: Backend = "portable"
+) -> Scene:
     """`beside` are other tensors of the call. Whatever is on the CPU joins anything that is not."""
     given = given if kind.presets is None else given.over(kind.presets)
     textures, mesh = all_textures(kind, given, [time]), given.mesh or ahead_of_time(default_mesh, kind)
     like = first_of(textures)
     time = as_given("time", _SCALAR, time, like)
-    values = {}
+    said, values = given.values | _played_by_a_kernel(kind, given.values, time, like, backend), {}
     for name, param in kind.declared.items():
-        if name in given.values or not param.follows:
-            values[name] = as_given(name, param, given.values.get(name, param.default), like, time)
+        if name in said or not param.follows:
+            values[name] = as_given(name, param, said.get(name, param.default), like, time)
     others = [time, *values.values(), *([mesh.vertices] if mesh else [])]
     working, device = (
         _working_dtype([*textures.values(), *others]),
@@ -178,8 +180,10 @@ def bind(kind: type[Effect], given: Given, time: Time, beside: Sequence[Any] = (
     for name, image in textures.items():
         batch = broadcast(batch, name, image.shape[:-3])
     for name, value in values.items():
-        value = values[name] = (value if kind.declared[name].shape else value[..., None]).to(device, working)
+        value = values[name] = value if kind.declared[name].shape else value.unsqueeze(-1)
         batch = broadcast(batch, name, value.shape[:-1])
+    time, *moved = _joined([time.unsqueeze(-1), *values.values()], device, working)
+    values = dict(zip(values, moved))
     if mesh is not None:
         mesh = mesh.to(device, working)
         for name, attribute in (("vertices", mesh.vertices), ("normals", mesh.normals), ("colours", mesh.colours)):
@@ -196,7 +200,7 @@ def bind(kind: type[Effect], given: Given, time: Time, beside: Sequence[Any] = (
     }
     material = Material(kind, {name: value_of(name) for name in kind.own_params}, placed)
     stage = Stage(mesh, given.clip_planes or USUAL_PLANES, *[shared("stage", name) for name in STAGE_PARAMS])  # type: ignore[arg-type]
-    return Scene(material, stage, time.to(device, working)[..., None], batch, dtype)
+    return Scene(material, stage, time, batch, dtype)
 
 
 def default_mesh(kind: type[Effect]) -> Mesh | None:
@@ -208,6 +212,50 @@ def default_mesh(kind: type[Effect]) -> Mesh | None:
 def _reads_a_mesh(kind: type[Definition]) -> bool:
     shader = shader_if_any(kind)
     return shader is not None and not _NEED_A_MESH.isdisjoint(shader.reads)
+
+
+def _played_by_a_kernel(
+    kind: type[Effect], values: Mapping[str, Any], time: Tensor, like: Tensor, backend: Backend
+) -> dict[str, Any]:
+    """Those values that are curves or have some for components, where that is quicker."""
+    language = tiers.for_curves(backend, like)
+    animated = {name: value for name, value in values.items() if isinstance(value, nn.Module)} if language else {}
+    parts = {name: value.parts if type(value) is Components else [value] for name, value in animated.items()}
+    shapes = {name: () if type(animated[name]) is Components else kind.declared[name].shape for name in parts}
+    curves: list[Any] = [part for name, own in parts.items() for part in own if _is_plain_curve(part, shapes[name])]
+    if not language or not curves:
+        return {}
+    on_device = (
+        time.to(like.device) if time.ndim or time.requires_grad or not time.is_cpu else like.new_full((), time.item())
+    )
+    found = dict(zip(curves, played_together(curves, on_device, language) or ()))
+
+    def played(name: str, part: Any) -> Any:
+        return part if part not in found else found[part] if shapes[name] else found[part].squeeze(-1)
+
+    return {
+        name: [played(name, part) for part in own] if type(animated[name]) is Components else played(name, own[0])
+        for name, own in parts.items()
+    }
+
+
+def _is_plain_curve(value: Any, shape: tuple[int, ...]) -> bool:
+    is_hooked = isinstance(value, nn.Module) and (value._forward_hooks or value._forward_pre_hooks)
+    return type(value) is Curve and value.batch_shape == shape and not is_hooked
+
+
+def _joined(values: list[Tensor], device: torch.device, dtype: torch.dtype) -> list[Tensor]:
+    """Those on the CPU stay there if all frames share them, as arguments for a kernel, or else go in one copy."""
+    values = [value if value.dtype == dtype else value.to(dtype) for value in values]
+    if device.type == "cpu":
+        return values
+    values = [value if value.is_cpu and not value.requires_grad else value.to(device) for value in values]
+    behind = [value for value in values if value.is_cpu]
+    if all([value.ndim == 1 for value in behind]):
+        return values
+    whole = torch.cat([value.flatten() for value in behind]).to(device, non_blocking=device.type == "cuda")
+    parts = list(whole.split([value.numel() for value in behind]))
+    return [parts.pop(0).view(value.shape) if value.is_cpu else value for value in values]
 
 
 def _working_dtype(tensors: Sequence[Tensor]) -> torch.dtype:

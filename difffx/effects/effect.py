@@ -16,6 +16,7 @@ from difffx.language.soft import Soft
 from difffx.language.stages import Kept, Passed, Pixel, Source, Values, Vertex
 from difffx.language.vec import Vec
 from difffx.render.draw import Background, Goal, draw, mean_loss
+from difffx.scene.options import Backend
 from difffx.scene.stage import Scene
 
 
@@ -72,7 +73,7 @@ class Effect(Holding):
         """
         background = None if "background" in self.declared else keywords.pop("background", None)
         given, options = sort_keywords(type(self), keywords, self.options)
-        return draw(self.scene(time, given, [options.softness]), options, background)
+        return draw(self.scene(time, given, [options.softness], options.backend), options, background)
 
     def loss(
         self,
@@ -91,17 +92,19 @@ class Effect(Holding):
         `(..., 1, H, W)` scales each pixel's loss, and `per_frame=True` gives each frame's mean.
         """
         given, options = sort_keywords(type(self), keywords, self.options)
-        scene = self.scene(time, given, [options.softness, target, background, weight])
+        scene = self.scene(time, given, [options.softness, target, background, weight], options.backend)
         return mean_loss(scene, options, Goal(function, target, background, weight, per_frame))
 
     def mse(self, time: Time, target: Tensor, background: Background = None, **keywords: Any) -> Tensor:
         """`loss` with the squared error."""
         return self.loss(squared_error, time, target, background, **keywords)
 
-    def scene(self, time: Time, changes: Given | None = None, beside: Sequence[Any] = ()) -> Scene:
+    def scene(
+        self, time: Time, changes: Given | None = None, beside: Sequence[Any] = (), backend: Backend = "portable"
+    ) -> Scene:
         """The module's values at `time`, in the renderer's terms."""
         held = self.held()
-        return bind(type(self), held if changes is None else changes.over(held), time, beside)
+        return bind(type(self), held if changes is None else changes.over(held), time, beside, backend)
 
     @classmethod
     def stage_names(cls, *names: str) -> list[str]:

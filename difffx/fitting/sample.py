@@ -11,7 +11,6 @@ from difffx.compiler.program import Channel
 from difffx.fitting.unknowns import Values
 from difffx.fitting.view import View, covered
 from difffx.render.points import Direction, Points, colours_at, slopes_at
-from difffx.render.shading import VIEWPORT
 from difffx.scene.colour import premultiply, srgb_to_linear, unpremultiply
 from difffx.scene.options import Options
 from difffx.scene.stage import Scene
@@ -95,7 +94,7 @@ class _Scattered(Sample):
     def _directions(self, name: str) -> list[Direction]:
         problem = self.view.problem
         followers = [n for n, param in problem.params.items() if param.follows == name and n not in problem.values]
-        sources = [VIEWPORT if n == problem.rect else problem.effect.sources[n] for n in (name, *followers)]
+        sources = [problem.effect.sources[n] for n in (name, *followers)]
         return [tuple(Channel(s, index) for s in sources) for index in range(math.prod(problem.params[name].shape))]
 
 

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from difffx.errors import InputError
+from difffx.language.playing import UNWEIGHTED, Columns, monotone_slope, played, unfolded
 from difffx.language.tensors import Components, Holder, as_tensor, device_among, entries, is_live, leaves
 
 Numbers = Tensor | Sequence[Any]
 Monotone = Literal["increasing", "decreasing"] | None
 
-_UNWEIGHTED = 1 / 3
 _TRAINED = ("times", "values", "in_slopes", "out_slopes")
-_COLUMNS = (*_TRAINED, "stepped", "in_weights", "out_weights")
+_COLUMNS = Columns._fields
 
 
 class Key(NamedTuple):
@@ -78,17 +78,17 @@ class Curve(Holder):
             elif column is not None:  # a slope that follows from the caller's tensors is worked out at each use
                 self.hold(name, None if column.requires_grad else column, trained=name in _TRAINED)
             else:
-                unweighted = torch.full_like(columns["values"].detach(), _UNWEIGHTED) if name in given else None
+                unweighted = torch.full_like(columns["values"].detach(), UNWEIGHTED) if name in given else None
                 self.hold(name, stepped if name == "stepped" else unweighted, trained=False)
         self.monotone = monotone
 
     @classmethod
-    def from_keys(cls, keys: Sequence[Key], *, monotone: Monotone = None) -> "Curve":
+    def from_keys(cls, keys: Sequence[Key], *, monotone: Monotone = None) -> Curve:
         if not keys:
             raise InputError("a curve needs at least one key")
         times, values, in_slopes, out_slopes, *weights = zip(*(Key(*key) for key in keys))
         weighted = any(weight is not None for side in weights for weight in side)
-        ins, outs = ([_UNWEIGHTED if w is None else w for w in side] if weighted else None for side in weights)
+        ins, outs = ([UNWEIGHTED if w is None else w for w in side] if weighted else None for side in weights)
         return cls(times, values, in_slopes, out_slopes, in_weights=ins, out_weights=outs, monotone=monotone)
 
     @property
@@ -103,14 +103,14 @@ class Curve(Holder):
 
     def component_keys(self) -> list[list[Key]]:
         """The keys of each curve of a vector or a batch."""
-        times, values, in_slopes, out_slopes = self._constrained(self.stepped.device)
+        times, values, in_slopes, out_slopes = self._constrained()
         in_slopes = torch.where(self.stepped.roll(1, -1), math.inf, in_slopes)
         out_slopes = torch.where(self.stepped, math.inf, out_slopes)
         weights = [side for name in ("in_weights", "out_weights") if (side := self._column(name)) is not None]
         table = torch.stack(torch.broadcast_tensors(times, values, in_slopes, out_slopes, *weights), -1)
         return [
             [
-                Key(*row[:4], *[None if abs(weight - _UNWEIGHTED) < 1e-7 else weight for weight in row[4:]])
+                Key(*row[:4], *[None if abs(weight - UNWEIGHTED) < 1e-7 else weight for weight in row[4:]])
                 for row in rows
             ]
             for rows in table.reshape(-1, *table.shape[-2:]).tolist()
@@ -118,46 +118,38 @@ class Curve(Holder):
 
     def forward(self, time: Tensor | Sequence[Any] | float) -> Tensor:
         device = device_among([*leaves(time), self.stepped])
-        times, values, in_slopes, out_slopes = self._constrained(device)
-        time = time.to(device) if isinstance(time, Tensor) else as_tensor(time, values.dtype, device)
-        count = values.shape[-1]
-        start = ((time[..., None] >= times).sum(-1) - 1).clamp_min(0)
-        end = (start + 1).clamp_max(count - 1)
+        keys = self.columns(device)
+        time = time.to(device) if isinstance(time, Tensor) else as_tensor(time, keys.values.dtype, device)
+        return played(keys, self.sign, time)
 
-        def at(column: Tensor, key: Tensor) -> Tensor:
-            column, key = torch.broadcast_tensors(column.to(device), key[..., None])
-            return column.gather(-1, key[..., :1])[..., 0]
+    @property
+    def sign(self) -> int:
+        """1 if it never falls, -1 if it never rises, and otherwise 0."""
+        return {"increasing": 1, "decreasing": -1, None: 0}[self.monotone]
 
-        # From the last key on, the segment has no span, so its slopes drop out.
-        span = at(times, end) - at(times, start)
-        along = ((time - at(times, start)) / torch.where(span > 0, span, 1.0)).clamp(0, 1)
-        first: Tensor | float = _UNWEIGHTED
-        second: Tensor | float = _UNWEIGHTED
-        if self.in_weights is not None:
-            first, second = at(self._column("out_weights"), start), at(self._column("in_weights"), end)
-            along = _invert_bezier(along, first, 1 - second)
-        origin, rise = at(values, start), at(values, end) - at(values, start)
-        moved = _bezier(along, first * span * at(out_slopes, start), rise - second * span * at(in_slopes, end), rise)
-        return origin + torch.where(at(self.stepped, start), 0.0, moved)
+    def columns(self, device: torch.device) -> Columns:
+        """The keys as they are held, before they are put in order."""
+        held = [self._column(name) for name in _COLUMNS]
+        return Columns(*[None if column is None else column.to(device) for column in held])
 
     def _column(self, name: str) -> Any:
         column = getattr(self, name)
         return column() if isinstance(column, Components) else column
 
-    def _constrained(self, device: torch.device) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        held = {name: self._column(name) for name in _TRAINED}
-        columns = {name: column.to(device) for name, column in held.items() if column is not None}
-        times, values = _unfolded(columns["times"]), columns["values"]
-        in_slopes, out_slopes = _slopes(times, values, columns.get("in_slopes"), columns.get("out_slopes"))
-        if self.monotone is None or times.shape[-1] == 1:
-            return times, values, in_slopes, out_slopes
-        sign = 1 if self.monotone == "increasing" else -1
-        values = _unfolded(sign * values)
-        # A cubic is monotone while both its slopes lie between 0 and three times its secant (Fritsch and Carlson).
-        limit = 3 * values.diff() / times.diff().clamp_min(1e-9)
-        in_slopes = (sign * in_slopes).clamp_min(0).minimum(torch.cat([limit[..., :1], limit], -1))
-        out_slopes = (sign * out_slopes).clamp_min(0).minimum(torch.cat([limit, limit[..., -1:]], -1))
-        return times, sign * values, sign * in_slopes, sign * out_slopes
+    def _constrained(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        keys, sign = self.columns(self.stepped.device), self.sign
+        times = unfolded(keys.times, 1)
+        in_slopes, out_slopes = _slopes(times, keys.values, keys.in_slopes, keys.out_slopes)
+        if not sign or times.shape[-1] == 1:
+            return times, keys.values, in_slopes, out_slopes
+        values = unfolded(keys.values, sign)
+        before, after = zip(*[_on_either_side(column.diff()) for column in (values, times)])
+        return (
+            times,
+            values,
+            monotone_slope(in_slopes, before[0], before[1], sign),
+            monotone_slope(out_slopes, after[0], after[1], sign),
+        )
 
     def extra_repr(self) -> str:
         return f"keys={self.stepped.shape[-1]}, monotone={self.monotone}"
@@ -236,26 +228,10 @@ def _slopes(times: Any, values: Any, incoming: Tensor | None, outgoing: Tensor |
     if incoming is not None:
         return incoming, incoming if outgoing is None else outgoing
     count = values.shape[-1]
-    secants = values.diff() / times.diff() if count > 1 else 0 * values
-    leaving = torch.cat([secants, secants[..., -1:]], -1)[..., :count]
-    return torch.cat([secants[..., :1], secants], -1)[..., :count], leaving if outgoing is None else outgoing
+    arriving, leaving = _on_either_side(values.diff() / times.diff() if count > 1 else 0 * values)
+    return arriving[..., :count], leaving[..., :count] if outgoing is None else outgoing
 
 
-def _unfolded(x: Tensor) -> Tensor:
-    """Turn each fall into an equal rise: unlike a running maximum, this leaves every entry a gradient."""
-    return x + 2 * torch.relu(-x.diff(prepend=x[..., :1])).cumsum(-1)
-
-
-def _bezier(u: Tensor, first: Tensor, second: Tensor, end: Tensor | float) -> Tensor:
-    """The cubic Bezier with control points 0, `first`, `second` and `end`."""
-    return 3 * u * (1 - u) * ((1 - u) * first + u * second) + u * u * u * end
-
-
-def _invert_bezier(x: Tensor, first: Tensor, second: Tensor) -> Tensor:
-    u = torch.full_like(x.detach() + first, 0.5)
-    for halving in range(2, 26):
-        u = u + torch.sign(x.detach() - _bezier(u, first, second, 1.0)) * 0.5**halving
-    for _ in range(2):  # Newton steps from the root carry its first and second derivatives
-        slope = 3 * ((1 - u) ** 2 * first + 2 * u * (1 - u) * (second - first) + u * u * (1 - second))
-        u = u + (x - _bezier(u, first, second, 1.0)) / slope.clamp_min(1e-4)
-    return u
+def _on_either_side(segments: Tensor) -> tuple[Tensor, Tensor]:
+    """The one before each key and the one after it. An end has the same on both sides."""
+    return torch.cat([segments[..., :1], segments], -1), torch.cat([segments, segments[..., -1:]], -1)

@@ -22,7 +22,7 @@ Group = Literal[
     # What a shader reads: its own parameters, the stage's, those of each texture, and what varies.
     "value", "stage", "tiling", "offset", "time", "vertex", "pixel", "passed", "scene", "size",
     # What the passes and the renderer add.
-    "softness", "frame", "matrix", "layer", "constant", "texture", "image", "corner", "place", "carried",
+    "softness", "frame", "entry", "layer", "constant", "texture", "image", "corner", "place", "carried",
     "seed",
 ]  # fmt: skip
 
@@ -44,10 +44,10 @@ class Definition(Protocol):
     stored_shader: ClassVar[Any]
 
     @staticmethod
-    def vertex(vertex: "Vertex", p: "Values") -> "Vec | Passed": ...
+    def vertex(vertex: Vertex, p: Values) -> Vec | Passed: ...
 
     @staticmethod
-    def fragment(pixel: "Pixel", p: "Values", soft: Any) -> "Vec | Kept": ...
+    def fragment(pixel: Pixel, p: Values, soft: Any) -> Vec | Kept: ...
 
     @classmethod
     def moves_vertices(cls) -> bool: ...

@@ -48,21 +48,21 @@ class Layering(NamedTuple):
         most = carried[self.channels] if self.correlated else 1.0
         return [*carried[:3], *(most - seen for seen in carried[3 : self.channels])]
 
-    def alone(self, fragments: Tensor) -> Tensor:
-        """The colour of `(C, N)` fragments with nothing in front of them."""
-        return fragments[:-1] * fragments[-1] if self.correlated else fragments
+    def alone(self, fragment: list[Value]) -> Vec:
+        """Its colour with nothing in front of it."""
+        return Vec(*fragment[:-1]) * fragment[-1] if self.correlated else Vec(*fragment)
 
     def shown(self, fragments: Tensor, layer: Tensor, deepest: Tensor) -> Tensor:
         """What each of `(C, N)` sorted fragments adds to its pixel. `deepest` is as long as the deepest stack."""
         colour, opacity = fragments[: self.channels], fragments[3 : self.channels]
-        # Doubling strides cover a stack in a logarithmic number of steps.
-        layers = MAX_LAYERS if torch.compiler.is_compiling() else deepest.shape[0]
+        # Doubling strides cover a stack in a logarithmic number of steps. A soft edge adds two layers to one.
+        layers = MAX_LAYERS + 2 if torch.compiler.is_compiling() else deepest.shape[0]
         reaches = [2**power for power in range(max(layers - 2, 0).bit_length())]
         if not self.correlated:
             seen = _before(1 - opacity, layer, 1, 1.0, at=0)
             for reach in reaches:
                 seen = seen * _before(seen, layer, reach, 1.0)
-            return colour * per_channel(seen)
+            return colour * _per_channel(seen)
         most = _before(fragments[-1:], layer, 1, 0.0, at=0)
         for reach in reaches:
             most = at_least(_before(most, layer, reach, 0.0), most)
@@ -71,10 +71,10 @@ class Layering(NamedTuple):
         gain, seen = (_before(part, layer, 1, 0.0, at=0) for part in (1 - opacity * shared, fresh * (1 - opacity)))
         for reach in reaches:
             seen, gain = seen + gain * _before(seen, layer, reach, 0.0), gain * _before(gain, layer, reach, 1.0)
-        return colour * per_channel(shared * seen + fresh)
+        return colour * _per_channel(shared * seen + fresh)
 
 
-def per_channel(opacity: Tensor) -> Tensor:
+def _per_channel(opacity: Tensor) -> Tensor:
     """Opacities, as a factor for a whole colour."""
     return opacity if opacity.shape[0] == 1 else torch.cat([opacity, opacity])
 

@@ -13,8 +13,10 @@ from difffx.compiler.loss import Pointwise, traced_loss
 from difffx.compiler.program import Program
 from difffx.errors import InputError
 from difffx.language.stages import Definition, Source
-from difffx.render import edges, portable, tiers
-from difffx.render.job import Feed, Job, Surface
+from difffx.render import tiers
+from difffx.render.corners import corners_of
+from difffx.render.job import Feed, Job, Shape, Surface
+from difffx.render.passes import run_vertices
 from difffx.render.pipeline import (
     BACKGROUND_COLOUR,
     BACKGROUND_PICTURE,
@@ -76,25 +78,23 @@ def mean_loss(scene: Scene, options: Options, goal: Goal) -> Tensor:
 
     feed = job.feed
     for source, image in images.items():
-        feed.tensors[source] = (
-            feed.flattened(image[..., 0, 0], 1) if source == BACKGROUND_COLOUR else feed.flattened(image, 3)
-        )
-    feed.tensors |= {source: feed.like.new_full((1, 1), value) for source, value in loss.constants.items()}
+        if source == BACKGROUND_COLOUR:
+            feed.held[source] = image[..., 0, 0]
+        else:
+            feed.tensors[source] = feed.flattened(image, 3)
+    feed.held |= {source: [value] for source, value in loss.constants.items()}
     background = next((source for source in images if source not in (TARGET, WEIGHT)), None)
     code = scoring_pass(job.pixel, Scoring(loss.program, background, goal.weight is not None))
-    job = job._replace(pixel=code, total="frames" if goal.per_frame else "all")
-    total = tiers.run(job, language)
-    if job.surface and options.edge_softness > 0:
-        total = total + edges.change_of_total(job, job.surface, language)
-    errors = total / (channels * math.prod(size))
-    return errors.view(scene.batch) if goal.per_frame else errors / job.frames
+    scale = 1 / (channels * math.prod(size) * (1 if goal.per_frame else job.frames))
+    errors = tiers.run(job._replace(pixel=code, total="frames" if goal.per_frame else "all", scale=scale), language)
+    return errors.view(scene.batch) if goal.per_frame else errors
 
 
 def moved_vertices(scene: Scene, options: Options, output: str, chosen: Tensor | None = None) -> list[Tensor]:
     """The channels of one output of the vertex stage, which broadcast to `(..., V)`, or over the `chosen` vertices."""
     recipe = recipe_of(scene, options, None)
     feed = Feed(scene, options, recipe, options.size or _MESH_SIZE)
-    return portable.run_vertices(vertex_pass(recipe, (output,)), feed, chosen)[output]
+    return run_vertices(vertex_pass(recipe, (output,)), feed, chosen)[output]
 
 
 def _layered(scene: Scene, options: Options, size: Sequence[int]) -> Tensor:
@@ -104,8 +104,6 @@ def _layered(scene: Scene, options: Options, size: Sequence[int]) -> Tensor:
 def _frames(job: Job, language: str | None) -> Tensor:
     """Colour, and one opacity or three."""
     image, options = tiers.run(job, language), job.feed.options
-    if job.surface is not None and options.edge_softness > 0:
-        image = edges.soften(image, job, job.surface, language)
     if options.supersample > 1:
         image = F.avg_pool2d(image, options.supersample)
     return image.view(*job.feed.scene.batch, *image.shape[1:])
@@ -125,26 +123,22 @@ def job_of(scene: Scene, options: Options, size: tuple[int, int], *, in_a_loop: 
     size, frames = (size[0] * options.supersample, size[1] * options.supersample), math.prod(scene.batch)
     stage, triangles = scene.stage, scene.stage.mesh.faces.shape[0] if scene.stage.mesh else 0
     language = tiers.choose(
-        options.backend, scene.time, frames * math.prod(size), frames * triangles, in_a_loop=in_a_loop
+        options.backend, scene.like, frames * math.prod(size), frames * triangles, in_a_loop=in_a_loop
     )
     fills_frame = stage.mesh is None and not stage.thinning and _is_plainly(stage.rect, [0, 0, 1, 1])
     fills_frame = fills_frame and _is_plainly(stage.rotation, [0, 0, 0])
     border = "soft" if options.edge_softness > 0 else None if fills_frame and language != "cuda" else "hard"
     recipe = recipe_of(scene, options, None if stage.mesh else border)
     passes, feed = _pipeline(recipe), Feed(scene, options, recipe, size)
-    if language and (moving := tuple([still.image for still in passes.stills if _moves(still, feed)])):
+    if language and (moving := tuple([still.image for still in passes.stills if _is_left_in(still, feed, language)])):
         passes = pipeline(recipe._replace(unhoisted=moving))
     for still in passes.stills:
         feed.tensors[still.image] = _still_image(still, feed, fills_frame, language)
     if stage.mesh is None or passes.vertex is None or passes.fragment is None:
         return Job(passes.pixel, feed, frames), language
-    count = stage.mesh.uv.shape[0]
-    for name, channels in portable.run_vertices(passes.vertex, feed).items():
-        table = torch.stack(torch.broadcast_tensors(*channels), -1)
-        feed.tensors[Source("corner", name)] = feed.flattened(table.expand(*table.shape[:-2], count, -1), 2)
-    screen = feed.tensors[SCREEN] = feed.tensors[SCREEN].expand(frames, -1, -1)
-    cull = scene.material.kind.state.cull
-    surface = Surface(passes.fragment, passes.layering, screen, stage.mesh.faces, *stage.clip_planes, cull)
+    feed.tensors |= corners_of(passes.vertex, feed, frames, language)
+    view = *stage.clip_planes, scene.material.kind.state.cull, float(options.edge_softness * options.supersample)
+    surface = Surface(passes.fragment, passes.layering, Shape(feed.tensors[SCREEN], stage.mesh.faces, *view))
     return Job(passes.pixel, feed, frames, surface), language
 
 
@@ -174,10 +168,13 @@ def _constant(channels: int) -> int:
     return 4 if channels == 4 else 3 if channels == 3 else 1
 
 
-def _moves(still: StillPass, feed: Feed) -> bool:
-    """Whether the place that it samples differs between frames, so that storing it would only cost."""
-    sources = [source for source in still.code.reads if source.group not in ("texture", "place", "layer", "size")]
-    return any(feed.get(source).shape[0] > 1 for source in sources)
+def _is_left_in(still: StillPass, feed: Feed, language: str) -> bool:
+    """Whether storing it would only cost. A GPU keeps it in registers, unless its texture wants a gradient."""
+    if language == "cuda" and not (
+        torch.is_grad_enabled() and feed.get(Source("texture", still.sampling.name)).requires_grad
+    ):
+        return True
+    return any(feed.varies(source) for source in still.code.reads if source.group not in ("texture", "place", "layer"))
 
 
 def _still_image(still: StillPass, feed: Feed, fills_frame: bool, language: str | None) -> Tensor:
@@ -187,12 +184,13 @@ def _still_image(still: StillPass, feed: Feed, fills_frame: bool, language: str 
     )
     if texel_for_pixel and _is_plainly(placed.tiling, [1, 1]) and _is_plainly(placed.offset, [0, 0]):
         return feed.flattened(feed.get(Source("texture", still.sampling.name)).view(placed.image.shape), 3)
-    uniforms = [feed.get(source) for source in still.code.reads if source.group not in ("texture", "place")]
-    job = Job(still.code, feed, max([uniform.shape[0] for uniform in uniforms]))
-    is_plain = tiers.is_eager() and job.frames == 1 and all([x.is_cpu and not x.requires_grad for x in uniforms])
+    uniforms = [source for source in still.code.reads if source.group not in ("texture", "place")]
+    tensors = [feed.get(source) for source in uniforms if feed.numbers(source) is None]
+    job = Job(still.code, feed, max([tensor.shape[0] for tensor in tensors] + [1]))
+    is_plain = tiers.is_eager() and job.frames == 1 and all([x.is_cpu and not x.requires_grad for x in tensors])
     if not is_plain or sum([source.group == "texture" for source in still.code.reads]) > 1:
         return tiers.run(job, language)
-    key = still, feed.size, *(tuple(uniform.flatten().tolist()) for uniform in uniforms)
+    key = still, feed.size, *(tuple(feed.numbers(source) or feed.get(source)[0].tolist()) for source in uniforms)
     return remembered(placed.image, key, lambda: tiers.run(job, language))
 
 
@@ -215,12 +213,13 @@ def _compared_images(scene: Scene, options: Options, goal: Goal) -> dict[Source,
             f"target must be float, of shape (..., {channels}, H, W) {'without' if channels == 4 else 'with'} "
             f"a background, not {target.dtype} {tuple(target.shape)}"
         )
-    images, widths = {TARGET: target.to(scene.time)}, {TARGET: channels, BACKGROUND_PICTURE: 3, WEIGHT: 1}
+    images, widths = {TARGET: target.to(scene.like)}, {TARGET: channels, BACKGROUND_PICTURE: 3, WEIGHT: 1}
     if goal.background is not None:
-        behind = as_background(goal.background, scene.time)
-        images[BACKGROUND_COLOUR if behind.shape[-2:] == (1, 1) else BACKGROUND_PICTURE] = behind
+        behind = as_background(goal.background, scene.like.dtype)
+        is_flat = behind.shape[-2:] == (1, 1)
+        images |= {BACKGROUND_COLOUR: behind} if is_flat else {BACKGROUND_PICTURE: behind.to(scene.like.device)}
     if goal.weight is not None:
-        images[WEIGHT] = goal.weight.to(scene.time)
+        images[WEIGHT] = goal.weight.to(scene.like)
     for source, image in images.items():
         expected = (widths.get(source), *(options.size or target.shape[-2:]))
         if source in widths and image.shape[-3:] != expected:

@@ -12,24 +12,22 @@ from difffx.compiler.program import Channel, Program
 from difffx.compiler.relax import SOFTNESS, exact, relax, with_cuts_discarded
 from difffx.compiler.shader import Shader, passed_widths, shader_if_any, shader_of, width_of
 from difffx.compiler.tracer import Tracer
-from difffx.language.intrinsics import normalize
 from difffx.language.soft import Soft
 from difffx.language.stages import ATTRIBUTES, Definition, Source, run_fragment, run_vertex
 from difffx.language.vec import Value, Vec
 from difffx.render.composite import Layering
 from difffx.render.shading import (
+    CLIP_PLANES,
     FRAME,
+    PIXELS,
     PLACE,
     SCREEN,
-    TURN,
-    VIEWPORT,
     WHOLE_FRAME,
     OnMesh,
     OnQuad,
     OnTurnedQuad,
     Shading,
 )
-from difffx.scene.camera import transformed
 from difffx.scene.sampler import Sampling
 
 # A lowered program. For an effect that cannot be traced it is the function itself, which only tensors can run.
@@ -38,20 +36,19 @@ Pass = Program | Callable[[Any], Mapping[Any, Value]]
 LAYERED = Source("carried", "end")  # a mesh's composited colour
 TARGET, WEIGHT = Source("image", "target"), Source("image", "weight")
 BACKGROUND_PICTURE, BACKGROUND_COLOUR = Source("image", "background"), Source("constant", "background")
-TO_SCREEN, TO_WORLD, NORMAL_TO_WORLD = (Source("matrix", name) for name in ("screen", "world", "normal"))
 OBJECT_POSITION = "object position"
 
 _WIDTHS = {
     PLACE: 2,
-    TURN: 2,
+    PIXELS: 2,
+    CLIP_PLANES: 2,
     SCREEN: 3,
     FRAME: 4,
-    VIEWPORT: 4,
     WHOLE_FRAME: 4,
     BACKGROUND_PICTURE: 3,
     BACKGROUND_COLOUR: 3,
 }
-_GROUP_WIDTHS = {"matrix": 12, "layer": 1, "softness": 1, "constant": 1}
+_GROUP_WIDTHS = {"layer": 1, "softness": 1, "constant": 1}
 
 
 class Recipe(NamedTuple):
@@ -132,9 +129,8 @@ def vertex_pass(recipe: Recipe, needed: tuple[str, ...] | None) -> Pass:
         elif shader.vertex:
             moved |= lower(_decided(shader.vertex, recipe), inputs.tracer, shading)  # type: ignore[attr-defined]
         position = moved[OBJECT_POSITION] = moved["position"]
-        moved[SCREEN.name] = transformed(shading.vector(TO_SCREEN), position)
-        moved["position"] = transformed(shading.vector(TO_WORLD), position)
-        moved["normal"] = normalize(transformed(shading.vector(NORMAL_TO_WORLD), moved["normal"]))
+        moved[SCREEN.name], moved["position"] = shading.to_screen()(position), shading.to_world()(position)
+        moved["normal"] = shading.normal_to_world(moved["normal"])
         names = moved if needed is None else needed
         return {(name, index): channel for name in names for index, channel in enumerate(Vec(moved[name]))}
 

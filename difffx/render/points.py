@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from difffx.compiler.derivatives import derivative
-from difffx.compiler.program import Channel, Program, Step
-from difffx.compiler.symbol import Symbol
+from difffx.compiler.program import Channel, Program
 from difffx.compiler.tracer import Tracer
 from difffx.language.intrinsics import at_most
 from difffx.language.stages import Source
@@ -62,24 +61,18 @@ def _run(
 ) -> Tensor:
     assert options.size
     count, frames = points.places.shape[-1], math.prod(scene.batch)
-    whole, feed = Feed(scene, options, recipe, options.size), Feed(scene, options, recipe, (1, count))
+    feed = Feed(scene, options, recipe, options.size)
     images = {_PLACES: points.places, BACKGROUND_PICTURE: points.background, **more}
-    for source in code.reads:
-        image = images.get(source)
-        feed.tensors[source] = whole.get(source) if image is None else feed.flattened(image[..., None, :], 3)
-    language = tiers.choose(options.backend, scene.time, frames * count, in_a_loop=True)
-    return tiers.run(Job(code, feed, frames), language).view(*scene.batch, -1, count)
+    feed.tensors = {source: feed.flattened(x[..., None, :], 3) for source, x in images.items() if x is not None}
+    language = tiers.choose(options.backend, scene.like, frames * count, in_a_loop=True)
+    return tiers.run(Job(code, feed, frames, points=count), language).view(*scene.batch, -1, count)
 
 
 @functools.lru_cache(maxsize=64)
 def _colour_pass(recipe: Recipe, over_background: bool) -> Program:
     tracer, program = Tracer(keeps_vectors=False), whole_pass(recipe)
-
-    def rule(step: Step, arguments: list[Symbol]) -> Value:
-        is_place = step.operation == "input" and step.detail.source == PLACE
-        return tracer.input(step.detail._replace(source=_PLACES)) if is_place else tracer.copy(step, arguments)
-
-    results = tracer.replay(program, rule)
+    places = {Channel(PLACE, axis): tracer.input(Channel(_PLACES, axis)) for axis in range(2)}
+    results = tracer.replay(program, tracer.substituting(places))
     colour: list[Value] = [results[index] for index in program.outputs.values()]
     if over_background:
         colour = composited(colour, [tracer.input(Channel(BACKGROUND_PICTURE, index)) for index in range(3)])

@@ -1,5 +1,6 @@
 """What a shader sees on a quad, on a mesh and at a vertex. It is pointwise, so it runs on tensors and on symbols."""
 
+import math
 from collections.abc import Collection, Mapping
 from functools import cached_property
 
@@ -12,16 +13,17 @@ from difffx.errors import InputError
 from difffx.language.intrinsics import at_least, ddx, normalize, saturate
 from difffx.language.stages import Context, Definition, Source
 from difffx.language.vec import Symbolic, Value, Vec, as_value, map_channels
+from difffx.scene.camera import Affine, focal_length, posed, to_screen
 from difffx.scene.sampler import Sampling, Texels, as_rgba, mip_level, sample
 
 PLACE = Source("place")  # the pixel's centre, from the top left
 SCREEN = Source("corner", "screen")
 # The width and the height, the width of soft edges, and the share of a drawn pixel that one of the whole frame is.
 FRAME = Source("frame", "size")
-# Rectangles in the drawn frame: that of the quad or the camera's view, and that of the whole frame.
-VIEWPORT, WHOLE_FRAME = Source("frame", "viewport"), Source("frame", "whole")
-
-TURN = Source("frame", "turn")  # of a quad: its angle's cosine less 1, and its sine
+WHOLE_FRAME = Source("frame", "whole")  # its rectangle in the drawn frame
+PIXELS = Source("frame", "pixels")  # the width and the height before thinning and supersampling
+CLIP_PLANES = Source("frame", "planes")
+LINEAR = Source("scene", "linear")
 
 # An edge-on triangle has no area to divide by. Flooring it keeps every value and gradient finite.
 _THINNEST = 1e-7
@@ -44,7 +46,26 @@ class Shading(Context):
     def read(self, source: Source) -> Value:
         if source.group in ("pixel", "passed"):
             return self.varying(source.name)
+        if source.group == "scene" and source != LINEAR:
+            return self._of_scene(source.name)
         return self._rgba(self.vector(source)) if source.group == "image" else as_value(self.vector(source))
+
+    def stage(self, name: str) -> Value:
+        return self.read(Source("stage", name))
+
+    def viewport(self) -> Vec:
+        """The rectangle of the quad, or of the camera's view, in the pixels that are drawn."""
+        rect, whole = self.stage("rect"), self.vector(WHOLE_FRAME)
+        return Vec(rect.xy * whole.zw + whole.xy, rect.zw * whole.zw) * self.vector(FRAME).xyxy
+
+    def to_world(self) -> Affine:
+        return posed(self.stage("position"), self.stage("rotation"), self.stage("scale"))
+
+    def normal_to_world(self, normal: Vec) -> Vec:
+        return normalize(posed(self.stage("position"), self.stage("rotation")).linear(normal / self.stage("scale")))
+
+    def to_screen(self) -> Affine:
+        return to_screen(self.to_world(), self._camera(), focal_length(self.stage("fov")), self.viewport())
 
     def varying(self, name: str) -> Value:
         raise InputError(f"a vertex function has no {name!r}")
@@ -67,6 +88,16 @@ class Shading(Context):
         if sampling.mipmaps:
             level = self.level(texture, self._computed(uv)) if level is None else self._computed(level)
         return self._rgba(sample(texels, self._computed(uv), level))
+
+    def _camera(self) -> Affine:
+        return posed(self.stage("camera_position"), self.stage("camera_rotation"))
+
+    def _of_scene(self, name: str) -> Vec:
+        if name in ("screen", "viewport"):
+            return self.vector(PIXELS) * self.stage("rect").zw
+        if name == "lens":
+            return Vec(focal_length(self.stage("fov")), self.vector(CLIP_PLANES))
+        return (self._camera() if name.startswith("camera") else self.to_world()).row("xyz".index(name[-1]))
 
     def _computed(self, value: Value) -> Value:
         """A plain number would lack a tensor's methods."""
@@ -102,16 +133,7 @@ class _AtPixel(Shading):
 
     def _level(self, texture: str, along_x: Vec, along_y: Vec) -> Value:
         size = self.read(Source("size", texture))
-        return mip_level(along_x * size, along_y * size) + self.read(Source("stage", "mip_bias"))
-
-    def _within(self, source: Source, place: Vec) -> tuple[Vec, Vec]:
-        """A place in a rectangle, from its bottom left, and the rectangle's extent, both in pixels."""
-        rect = self.vector(source) * self.vector(FRAME).xyxy
-        return Vec(place.x - rect.x, rect.y + rect.w - place.y), at_least(rect.zw, _NARROWEST_QUAD)
-
-    def _across(self, source: Source, place: Vec) -> Vec:
-        within, extent = self._within(source, place)
-        return within * (1 / extent)
+        return mip_level(along_x * size, along_y * size) + self.stage("mip_bias")
 
 
 class OnQuad(_AtPixel):
@@ -120,11 +142,13 @@ class OnQuad(_AtPixel):
     keeps_ties = True
 
     def uv_at(self, place: Vec) -> Vec:
-        return self._across(VIEWPORT, self._upright(place))
+        return _across(self.viewport(), self._upright(place))
 
     def varying(self, name: str) -> Value:
-        if name in ("uv", "screen"):
-            return self.uv_at(self.vector(PLACE)) if name == "uv" else self._across(WHOLE_FRAME, self.vector(PLACE))
+        if name == "uv":
+            return self.uv_at(self.vector(PLACE))
+        if name == "screen":
+            return _across(self.vector(WHOLE_FRAME) * self.vector(FRAME).xyxy, self.vector(PLACE))
         if name == "position":
             return self._computed(Vec(self.varying("uv") - 0.5, 0.0))
         return self._computed(
@@ -132,7 +156,7 @@ class OnQuad(_AtPixel):
         )
 
     def coverage(self, soft: bool) -> Value:
-        place, extent = self._within(VIEWPORT, self._upright(self.vector(PLACE)))
+        place, extent = _within(self.viewport(), self._upright(self.vector(PLACE)))
         if soft:
             per_pixel = 1 / self.vector(FRAME).z
             covered = saturate(place * per_pixel + 0.5) - saturate((place - extent) * per_pixel + 0.5)
@@ -143,14 +167,18 @@ class OnQuad(_AtPixel):
     def _upright(self, place: Vec) -> Vec:
         return place
 
+    def _of_scene(self, name: str) -> Vec:
+        return self.vector(PIXELS) if name == "screen" else super()._of_scene(name)
+
 
 class OnTurnedQuad(OnQuad):
     """About its centre, anticlockwise."""
 
     def _upright(self, place: Vec) -> Vec:
-        rect, turn = self.vector(VIEWPORT) * self.vector(FRAME).xyxy, self.vector(TURN)
+        rect, angle = self.viewport(), self.stage("rotation").z * (math.pi / 180)
         away = place - (rect.xy + 0.5 * rect.zw)
-        return place + (turn.x * away + turn.y * Vec(-away.y, away.x))  # at an angle of 0, not a bit changes
+        # At an angle of 0, not a bit changes.
+        return place + (away * (torch.cos(angle) - 1) + Vec(-away.y, away.x) * torch.sin(angle))
 
 
 class OnMesh(_AtPixel):
@@ -161,14 +189,14 @@ class OnMesh(_AtPixel):
 
     def varying(self, name: str) -> Value:
         if name == "screen":
-            return self._across(VIEWPORT, self.vector(PLACE))
+            return _across(self.viewport(), self.vector(PLACE))
         if name == "facing":
             area = self._own_weights.x + self._own_weights.y + self._own_weights.z
             return (area > 0).type_as(area)
         if name == "depth":
             return self._interpolated(SCREEN.name, self._own_weights).z
         if name == "view":
-            return normalize(self.read(Source("stage", "camera_position")) - self.varying("position"))
+            return normalize(self.stage("camera_position") - self.varying("position"))
         value = self._interpolated(name, self._own_weights)
         return normalize(value) if name == "normal" else as_value(value)
 
@@ -195,3 +223,13 @@ def from_pixel(corners: list[Vec], place: Vec) -> tuple[Vec, Vec, Vec]:
 
 def cross(a: Vec, b: Vec) -> Vec:
     return a.yzx * b.zxy - a.zxy * b.yzx
+
+
+def _within(rect: Vec, place: Vec) -> tuple[Vec, Vec]:
+    """A place in a rectangle, from its bottom left, and the rectangle's extent."""
+    return Vec(place.x - rect.x, rect.y + rect.w - place.y), at_least(rect.zw, _NARROWEST_QUAD)
+
+
+def _across(rect: Vec, place: Vec) -> Vec:
+    within, extent = _within(rect, place)
+    return within * (1 / extent)

@@ -14,7 +14,8 @@ from difffx.render.job import Job
 from difffx.scene.options import Backend
 
 # In pixels. Below the first, a job is over before its kernel could be compiled. A step of a loop has many to share that
-# with, unless its arithmetic is less than the handling of its arguments.
+# with, unless its arithmetic is less than the handling of its arguments, which on a GPU is less than the launches
+# of the portable tier at any size.
 _WORTH_A_KERNEL, _WORTH_A_KERNEL_IN_A_LOOP = 2**20, 2**15
 _TRIANGLE = 4  # pixels: on the portable tier, one takes the memory of so many
 # In scalar steps. Compiling grows faster than they do.
@@ -23,7 +24,8 @@ _LONGEST_KERNEL = {"cpu": 24_000, "cuda": 8000}
 
 def choose(backend: Backend, like: Tensor, pixels: int, triangles: int = 0, *, in_a_loop: bool) -> str | None:
     """The language of the kernels, or None for the portable tier, which takes whatever they could not do as well."""
-    is_small = pixels + _TRIANGLE * triangles < (_WORTH_A_KERNEL_IN_A_LOOP if in_a_loop else _WORTH_A_KERNEL)
+    least = _WORTH_A_KERNEL if not in_a_loop else 0 if like.is_cuda else _WORTH_A_KERNEL_IN_A_LOOP
+    is_small = pixels + _TRIANGLE * triangles < least
     if not is_eager() or backend == "portable" or (backend == "auto" and is_small):
         return None
     if like.dtype != torch.float32 or not (like.is_cpu or like.is_cuda):
@@ -32,6 +34,11 @@ def choose(backend: Backend, like: Tensor, pixels: int, triangles: int = 0, *, i
         return "cpu"
     # Atomic sums come in no fixed order.
     return "cuda" if not torch.are_deterministic_algorithms_enabled() and _triton_works(like.device) else None
+
+
+def for_curves(backend: Backend, like: Tensor) -> str | None:
+    """The language in which they are played. They are too small to count on a CPU, unless kernels are asked for."""
+    return choose(backend, like, 0, in_a_loop=torch.is_grad_enabled())
 
 
 def run(job: Job, language: str | None) -> Tensor:

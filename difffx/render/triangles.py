@@ -18,14 +18,13 @@ LARGEST_EXACT = 2.0**25
 class Triangles(NamedTuple):
     """`planes` is float64 `(B, F, 4, 3)`: three edges, positive inside, then 1 / depth, each as `a x + b y + c` at
     the pixel in column x and row y. `bounds` is int32 `(B, F, 4)`: left, top, right and bottom, the last two
-    exclusive; it is empty for a triangle that is not drawn. `facing` is `(B, F)`: 1 for a front face, else -1.
+    exclusive; it is empty for a triangle that is not drawn.
 
     A pixel that lies exactly on an edge is inside if `a > 0`, or if `a == 0` and `b > 0`.
     """
 
     planes: Tensor
     bounds: Tensor
-    facing: Tensor
 
 
 def snap(screen: Tensor, near: float) -> Tensor:
@@ -42,7 +41,7 @@ def snap(screen: Tensor, near: float) -> Tensor:
 
 
 def set_up(screen: Tensor, faces: Tensor, height: int, width: int, near: float, cull: str) -> Triangles:
-    """`screen` is `(B, V, 3)`, from `object_to_screen`. Homogeneous edges need no clipping at the near plane."""
+    """`screen` is `(B, V, 3)`, from `to_screen`. Homogeneous edges need no clipping at the near plane."""
     check_faces(faces, screen.shape[1])
     corners = faces.T.flatten().expand(4, len(screen), -1)
     x, y, w, scale = snap(screen, near).permute(2, 0, 1).gather(2, corners).view(4, -1, 3, len(faces))
@@ -59,9 +58,7 @@ def set_up(screen: Tensor, faces: Tensor, height: int, width: int, near: float, 
     for pixels, limit in ((x / (w * SUBPIXELS), width), (y / (w * SUBPIXELS), height)):
         lows.append(torch.where(too_near.any(1), 0, pixels.amin(1).ceil().clamp(0, limit)))
         highs.append(torch.where(too_near.any(1), limit, (pixels.amax(1).floor() + 1).clamp(0, limit)))
-    return Triangles(
-        planes, torch.where(drawn[..., None], torch.stack(lows + highs, -1), 0).int(), torch.where(area > 0, 1, -1)
-    )
+    return Triangles(planes, torch.where(drawn[..., None], torch.stack(lows + highs, -1), 0).int())
 
 
 def check_faces(faces: Tensor, vertices: int) -> None:

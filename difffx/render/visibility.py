@@ -1,7 +1,5 @@
 """Which triangles cover which pixels, in order of depth. Discrete, and without a gradient."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
@@ -9,50 +7,30 @@ from difffx.render.opaque import opaque
 from difffx.render.triangles import Triangles, check_counts, set_up
 
 
-class Stacks(NamedTuple):
-    """Fragments, sorted by their `owner` and then from near to far.
-
-    `layer` counts the fragments in front of each, `nearness` is 1 / depth, and `deepest` is as long as the deepest
-    stack, so that a trace can know that number as a shape.
-    """
-
-    owner: Tensor
-    face: Tensor
-    layer: Tensor
-    deepest: Tensor
-    nearness: Tensor
-
-
 @opaque("Tensor screen, Tensor faces, SymInt height, SymInt width, float near, float far, str cull", 3, 1)
 def rasterize(
     screen: Tensor, faces: Tensor, height: int, width: int, near: float, far: float, cull: str
 ) -> tuple[Tensor, ...]:
-    """All of `Stacks` but `nearness`, for `(B, V, 3)` screen vertices. Owners are pixels of the flattened frames."""
-    return stacks(set_up(screen, faces, height, width, near, cull), height, width, near, far)[:4]
+    """The fragments of `(B, V, 3)` screen vertices, by pixel of the flattened frames and then from near to far.
 
-
-def stacks(triangles: Triangles, height: int, width: int, near: float, far: float, at: Tensor | None = None) -> Stacks:
-    """At every pixel, or only `at` some, in ascending order; owners are then positions in that list."""
-    faces = triangles.planes.shape[1]
+    Each has its pixel, its face and the number of those in front of it. A last vector is as long as the deepest stack,
+    so that a trace can know that number as a shape.
+    """
+    triangles = set_up(screen, faces, height, width, near, cull)
     triangle, row, start, stop = _spans(triangles, width)
-    row_start = (triangle // faces * height + row) * width
-    start, stop = row_start + start, row_start + stop
-    if at is not None:
-        start, stop = torch.searchsorted(at, start), torch.searchsorted(at, stop)
-    owner, span = expand_ranges(start, stop)
+    column, span = expand_ranges(start, stop)
+    pixel = ((triangle // len(faces) * height + row) * width)[span] + column
     a, b, c = triangles.planes.flatten(0, 1)[triangle, 3].T
-    column = (owner if at is None else at[owner]) - row_start[span]
     nearness = a[span] * column + (b * row + c)[span]
 
     within = ((nearness <= 1 / near) & (nearness >= 1 / far)).nonzero()[:, 0]
     # Positive floats order as their bits do.
-    order = within[((owner << 32) - nearness.float().view(torch.int32))[within].argsort(stable=True)]
-    owner = owner[order]
-    counts = owner.unique_consecutive(return_counts=True)[1]
+    order = within[((pixel << 32) - nearness.float().view(torch.int32))[within].argsort(stable=True)]
+    pixel = pixel[order]
+    counts = pixel.unique_consecutive(return_counts=True)[1]
     layers = int(counts.max()) if len(counts) else 0
-    check_counts(len(owner), layers)
-    layer = expand_ranges(0 * counts, counts)[0]
-    return Stacks(owner, (triangle % faces)[span[order]], layer, owner.new_zeros(layers), nearness[order])
+    check_counts(len(pixel), layers)
+    return pixel, (triangle % len(faces))[span[order]], expand_ranges(0 * counts, counts)[0], pixel.new_zeros(layers)
 
 
 def expand_ranges(starts: Tensor, stops: Tensor) -> tuple[Tensor, Tensor]:

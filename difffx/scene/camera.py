@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,7 +11,6 @@ from torch import Tensor
 from difffx.language.curve import Curve
 from difffx.language.intrinsics import dot
 from difffx.language.vec import Value, Vec
-from difffx.scene.stage import Stage
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +27,46 @@ class Camera:
     far: float = 1000.0
 
 
+class Affine(NamedTuple):
+    """From one space to another. It is pointwise, so that a kernel can work it out."""
+
+    rows: list[Vec]
+    shift: Vec
+
+    def linear(self, direction: Vec) -> Vec:
+        return Vec(*[dot(row, direction) for row in self.rows])
+
+    def __call__(self, point: Vec) -> Vec:
+        return self.linear(point) + self.shift
+
+    def row(self, axis: int) -> Vec:
+        return Vec(self.rows[axis], self.shift.channels[axis])
+
+
+def posed(position: Vec, degrees: Vec, scale: Value = 1.0) -> Affine:
+    """From the space of an object, or of a camera, to the world."""
+    return Affine([row * scale for row in _rotation(degrees)], position)
+
+
+def to_screen(own: Affine, camera: Affine, focal: Value, viewport: Vec) -> Affine:
+    """From object space to `(x w, y w, w)`: x and y in pixels from the top left, as `viewport` is, and w depth."""
+    to_view = Affine(_transposed(camera.rows), camera.shift)
+    columns = [to_view.linear(column) for column in (*_transposed(own.rows), own.shift - camera.shift)]
+    right, up, depth = _transposed(columns)
+    centre, reach = viewport.xy + viewport.zw * 0.5, viewport.w * 0.5 * focal
+    rows = [right * reach + depth * centre.x, depth * centre.y - up * reach, depth]
+    return Affine([row.xyz for row in rows], Vec(*[row.w for row in rows]))
+
+
+def focal_length(fov: Value) -> Value:
+    """In half heights of the view."""
+    half = fov * (math.pi / 360)
+    return torch.cos(half) / torch.sin(half)
+
+
 def rotation_matrix(degrees: Tensor) -> Tensor:
-    """`(..., 3)` Euler angles, applied about z, then x, then y, as a `(..., 3, 3)` matrix."""
-    radians = degrees * (math.pi / 180)
-    (sx, sy, sz), (cx, cy, cz) = radians.sin().unbind(-1), radians.cos().unbind(-1)
-    rows = (
-        (cy * cz + sy * sx * sz, sy * sx * cz - cy * sz, sy * cx),
-        (cx * sz, cx * cz, -sx),
-        (cy * sx * sz - sy * cz, sy * sz + cy * sx * cz, cy * cx),
-    )
+    """`(..., 3)` Euler angles as a `(..., 3, 3)` matrix."""
+    rows = _rotation(Vec(*degrees.unbind(-1)))
     return torch.stack([entry for row in rows for entry in row], -1).unflatten(-1, (3, 3))
 
 
@@ -47,57 +77,16 @@ def euler_angles(matrix: Tensor) -> Tensor:
     return torch.stack([x, y, z], -1).rad2deg()
 
 
-def object_to_world(stage: Stage) -> Tensor:
-    """`(..., 3, 4)`."""
-    return _affine(rotation_matrix(stage.rotation) * stage.scale[..., None, :], stage.position[..., None])
+def _rotation(degrees: Vec) -> list[Vec]:
+    """About z, then x, then y."""
+    radians: Value = degrees * (math.pi / 180)
+    (sx, sy, sz), (cx, cy, cz) = map(torch.sin, radians.channels), map(torch.cos, radians.channels)
+    return [
+        Vec(cy * cz + sy * sx * sz, sy * sx * cz - cy * sz, sy * cx),
+        Vec(cx * sz, cx * cz, -sx),
+        Vec(cy * sx * sz - sy * cz, sy * sz + cy * sx * cz, cy * cx),
+    ]
 
 
-def matrix_row(stage: Stage, name: str) -> Tensor:
-    """`(..., 4)`: one of "world_x" to "camera_z", which take the object's space or the camera's to the world."""
-    camera = name.startswith("camera")
-    rows = (
-        _affine(rotation_matrix(stage.camera_rotation), stage.camera_position[..., None])
-        if camera
-        else object_to_world(stage)
-    )
-    return rows[..., "xyz".index(name[-1]), :]
-
-
-def lens(stage: Stage) -> Tensor:
-    """`(..., 3)`: the focal length in half heights of the view, and the clip planes."""
-    focal = 1 / torch.tan(stage.fov * (math.pi / 360))
-    return torch.cat([focal, *[torch.full_like(focal, plane) for plane in stage.clip_planes]], -1)
-
-
-def normal_to_world(stage: Stage) -> Tensor:
-    """`(..., 3, 4)`, up to length."""
-    return _affine(rotation_matrix(stage.rotation) / stage.scale[..., None, :], 0 * stage.position[..., None])
-
-
-def object_to_screen(stage: Stage, viewport: Tensor, size: tuple[int, int]) -> Tensor:
-    """The `(..., 3, 4)` matrix from object space to `(x w, y w, w)`: x and y in pixels from the top left, w depth."""
-    to_view = rotation_matrix(stage.camera_rotation).mT
-    linear = _multiply(to_view, rotation_matrix(stage.rotation) * stage.scale[..., None, :])
-    shift = _multiply(to_view, (stage.position - stage.camera_position)[..., None])
-    right, up, depth = _affine(linear, shift).unbind(-2)
-    left, top, width, height = viewport[..., None].unbind(-2)
-    focal = height * size[0] / 2 / torch.tan(stage.fov * (math.pi / 360))
-    x = focal * right + (left + width / 2) * size[1] * depth
-    y = (top + height / 2) * size[0] * depth - focal * up
-    return torch.stack(torch.broadcast_tensors(x, y, depth), -2)
-
-
-def transformed(matrix: Vec, point: Vec) -> Vec:
-    """Apply one of these matrices, given as its twelve entries."""
-    entries: tuple[Value, ...] = matrix.channels
-    return Vec(*[dot(Vec(*entries[row : row + 3]), point) + entries[row + 3] for row in (0, 4, 8)])
-
-
-def _affine(linear: Tensor, shift: Tensor) -> Tensor:
-    linear, shift = torch.broadcast_tensors(linear, shift)
-    return torch.cat([linear, shift[..., :1]], -1)
-
-
-def _multiply(a: Tensor, b: Tensor) -> Tensor:
-    # A matrix product would lose precision under autocast and TF32.
-    return (a[..., None] * b[..., None, :, :]).sum(-2)
+def _transposed(rows: list[Vec]) -> list[Vec]:
+    return [Vec(*column) for column in zip(*[row.channels for row in rows])]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from difffx.errors import InputError
-from difffx.language.tensors import as_tensor, device_among
+from difffx.language.tensors import as_tensor, device_among, leaves
 
 
 def srgb_to_linear(image: Tensor) -> Tensor:
@@ -48,9 +48,9 @@ def holds_exactly(image: Tensor, bits: int) -> bool:
     return all(((rows.clamp(0, 1) * levels).round() / levels - rows).abs().max() < 1e-6 for rows in image.split(64, -2))
 
 
-def as_background(background: Tensor | Sequence[float], like: Tensor) -> Tensor:
+def as_background(background: Tensor | Sequence[float], dtype: torch.dtype) -> Tensor:
     """A colour `(3,)` or a picture `(..., 3, H, W)`, as a picture that broadcasts."""
-    background = as_tensor(background, like.dtype, device_among([like, background]))
+    background = as_tensor(background, dtype, device_among(leaves(background)))
     if background.shape != (3,) and background.shape[-3:-2] != (3,):
         raise InputError(f"background must have shape (3,) or (..., 3, H, W), not {tuple(background.shape)}")
     return background[:, None, None] if background.ndim == 1 else background
@@ -71,7 +71,7 @@ def over(image: Tensor, background: Tensor | Sequence[float] | None, *, linear: 
 
 def blended(image: Tensor, background: Tensor | Sequence[float], *, linear: bool) -> Tensor:
     """`over` for colour followed by one opacity, or by one for each channel."""
-    behind = as_background(background, image)
-    image = image.to(behind.device)
+    behind = as_background(background, image.dtype)
+    image, behind = (tensor.to(device_among([image, behind])) for tensor in (image, behind))
     shown = torch.addcmul(image[..., :3, :, :], 1 - image[..., 3:, :, :], srgb_to_linear(behind) if linear else behind)
     return linear_to_srgb(shown) if linear else shown

@@ -38,7 +38,7 @@ class Mesh:
         if not 0 < len(self.faces) <= MAX_TRIANGLES:
             raise InputError(f"a mesh must have 1 to {MAX_TRIANGLES:,} triangles, not {len(self.faces):,}")
 
-    def to(self, device: torch.device | str | None = None, dtype: torch.dtype | None = None) -> "Mesh":
+    def to(self, device: torch.device | str | None = None, dtype: torch.dtype | None = None) -> Mesh:
         vertices, uv, normals = (x.to(device=device, dtype=dtype) for x in (self.vertices, self.uv, self.normals))
         colours = None if self.colours is None else self.colours.to(device=device, dtype=dtype)
         return Mesh(vertices, self.faces.to(device), uv, normals, colours)

@@ -27,7 +27,7 @@ class Sampling(NamedTuple):
     decoded: bool
 
     @classmethod
-    def of(cls, name: str, channels: int, texture: Texture, options: Options) -> "Sampling":
+    def of(cls, name: str, channels: int, texture: Texture, options: Options) -> Sampling:
         usual: Filter = "trilinear" if options.mipmaps and texture.mipmaps is None else "bilinear"
         chosen = texture.filter or options.filter or usual
         mipmaps = (options.mipmaps or chosen == "trilinear") if texture.mipmaps is None else texture.mipmaps

@@ -1,4 +1,7 @@
-"""What is drawn: a material on a stage. Every value is `(..., K)`, and all are of one floating dtype and device."""
+"""What is drawn: a material on a stage. Every value is `(..., K)`, and all are of one floating dtype.
+
+They are on the textures' device too, but for some that all frames share, which may have stayed on the CPU.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -73,6 +76,11 @@ class Scene(NamedTuple):
     time: Tensor
     batch: tuple[int, ...]
     dtype: torch.dtype
+
+    @property
+    def like(self) -> Tensor:
+        """Of the dtype and the device in which it is drawn."""
+        return list(self.material.textures.values())[0].image  # noqa: RUF015 (`torch.compile` traces lists better)
 
     def value(self, source: Source) -> Tensor:
         """Any parameter, or the time."""

@@ -22,7 +22,7 @@ from experiments.benchmark.row import Row, Setting
 from experiments.common import markdown
 
 ROWS = steps.ROWS + fits.ROWS
-_CACHES = ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
+_CACHES = ("XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 _LONG = 20.0  # seconds: work that takes longer than this is not repeated
 
 

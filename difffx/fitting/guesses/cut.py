@@ -84,7 +84,7 @@ def _probed(problem: Problem, value: str, textures: Mapping[str, Tensor], change
     scene: Scene = view.scene(changes | {value: across})
     images = {problem.main: torch.ones(4, 1, 1), **textures}
     placed = {
-        name: old._replace(image=images[name].to(scene.time)) if name in images else old
+        name: old._replace(image=images[name].to(scene.like)) if name in images else old
         for name, old in scene.material.textures.items()
     }
     stage = scene.stage._replace(mesh=None, rect=scene.time.new_tensor([0, 0, 1, 1]), thinning=None)

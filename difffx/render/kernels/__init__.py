@@ -1,1 +1,1 @@
-"""The fast tier: Numba and Triton kernels whose arithmetic is generated from a traced function."""
+"""The fast tier: kernels whose arithmetic is generated from a traced function."""

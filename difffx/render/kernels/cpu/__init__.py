@@ -1,1 +1,1 @@
-"""The fused tier on a CPU: kernels in LLVM's vector instructions, and visibility in Numba."""
+"""The fused tier on a CPU, in LLVM's instructions."""

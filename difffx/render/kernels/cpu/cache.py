@@ -16,7 +16,7 @@ from difffx.signals import unwinding_on_signals
 def read(key: str) -> bytes | None:
     try:
         return gzip.decompress(_path(key).read_bytes())  # its checksum finds any damage
-    except (OSError, EOFError, zlib.error):
+    except OSError, EOFError, zlib.error:
         return None
 
 

@@ -27,7 +27,7 @@ class Evaluation:
                 self._additions[arguments[0]].append(index)
         self._partners = self._paired_texels()
 
-    def branch(self) -> "Evaluation":
+    def branch(self) -> Evaluation:
         """For a loop or a branch, whose results are not there after it."""
         other = copy.copy(self)
         other.results = dict(self.results)

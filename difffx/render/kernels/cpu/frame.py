@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from difffx.compiler.derivatives import Gradient
-from difffx.compiler.operations import PRIMITIVES
-from difffx.compiler.program import Channel, Program, needed_for
+from difffx.compiler.program import Channel
 from difffx.language.stages import Source
 from difffx.render.kernels.cpu.evaluation import Evaluation
 from difffx.render.kernels.cpu.lanes import Code, Lanes
@@ -13,28 +11,30 @@ from difffx.render.kernels.cpu.maths import smaller
 from difffx.render.kernels.cpu.texels import Table
 from difffx.render.kernels.plan import Plan, channels_of
 
-# Whatever is stored, or reaches one of these, is rounded just as on the portable tier, since a comparison or a hash may
-# hang on its last bit. The compiler may rearrange the rest, which is most of a gradient.
-_EXACTING = PRIMITIVES.keys() - {"add", "sub", "mul", "neg", "where", "logistic", "detach", "frozen"}
-_TOTAL = 0  # the name of a total's output
-
 
 class Frame:
     """`known` has the inputs that the enclosing loops have set."""
 
     def __init__(self, code: Code, plan: Plan, index: Lanes) -> None:
-        self.code, self.plan, self.index, self.uniforms = code, plan, index, channels_of(plan.uniforms)
-        self.known = {channel: self.uniform(channel, index) for channel in self.uniforms}
+        self.code, self.plan, self.index, self.tabled = code, plan, index, channels_of(plan.tabled)
+        self.known = {channel: self.from_table(channel, index) for channel in self.tabled}
+        numbers = channels_of(plan.numbers)
+        self.known |= {channel: code.address("numbers").at(place).load() for place, channel in enumerate(numbers)}
+        self._scale = code.address("numbers").at(len(numbers)).load()
         self.tables = {source: self._table(n, source, width) for n, (source, width) in enumerate(plan.textures)}
-        self.passes = {each: self._evaluation(each) for each in (plan.pixel, plan.layer, plan.pullback) if each}
-        summed = {name for each in (plan.pixel, plan.pullback) if each for name in each.outputs}
-        # The table of sums has a column for each uniform's gradient, then one for the total.
-        self._columns = [*map(Gradient, self.uniforms), _TOTAL if plan.total else None]
-        self._sums = {name: code.variable(code.vector(0)) for name in self._columns if name in summed}
+        programs = [each for each in (plan.pixel, plan.layer, plan.pullback) if each]
+        self.passes = {each: Evaluation(code, each, plan.exact(each), self.tables) for each in programs}
+        summed = {
+            name
+            for each in (plan.pixel, plan.pullback)
+            if each and (plan.total or plan.wanted)
+            for name in each.outputs
+        }
+        self._sums = {name: code.variable(code.vector(0)) for name in plan.sums if name in summed}
         self.learn({})
 
-    def uniform(self, channel: Channel, frame: Lanes) -> Lanes:
-        return self.code.address("uniforms").at(frame * len(self.uniforms) + self.uniforms.index(channel)).load()
+    def from_table(self, channel: Channel, frame: Lanes) -> Lanes:
+        return self.code.address("uniforms").at(frame * len(self.tabled) + self.tabled.index(channel)).load()
 
     def learn(self, inputs: dict[Channel, Lanes]) -> None:
         """Compute all that needs no more than these scalars, for the loops within to share."""
@@ -55,9 +55,11 @@ class Frame:
         return outputs
 
     def hand_in_sums(self) -> None:
-        own = self.code.address("sums").at(self.index * len(self._columns), "double")
         for name, total in self._sums.items():
-            own.at(self._columns.index(name), "double").increase(total.get().sum().to("double"))
+            place = self.code.address("sums").at(
+                self.index * len(self.plan.sums) + self.plan.sums.index(name), "double"
+            )
+            place.increase(total.get().sum().to("double") * self._scale.to("double"))
 
     def of(self, tensor: str) -> Lanes:
         """Its index in a tensor, which has only one frame if all share it."""
@@ -79,9 +81,3 @@ class Frame:
             height.to("i32"),
             width.to("i32"),
         )
-
-    def _evaluation(self, program: Program) -> Evaluation:
-        plan, values = self.plan, [index for name, index in program.outputs.items() if not isinstance(name, Gradient)]
-        only_summed = plan.total and (program is plan.pixel or not plan.pixel.feeding(_EXACTING))
-        exact = program.feeding(_EXACTING) | (set() if only_summed else needed_for(program.steps, values))
-        return Evaluation(self.code, program, exact, self.tables)

@@ -12,16 +12,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from difffx.render.kernels.scalars import Number, Update, Writer
+
 _FLOATS = {"float": "f32", "double": "f64"}
 _ON_FLOATS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "sdiv": "fdiv"}
 _ORDERED = {"slt": "olt", "sle": "ole", "eq": "oeq", "ne": "une"}
 
 
-class Lanes:
-    """`count` numbers of one `kind`: "float", "double", "i1", "i32" and so on, or "ptr". A scalar joins any vector."""
+class Lanes(Number):
+    """`count` numbers. A scalar joins any vector."""
 
-    def __init__(self, code: "Code", kind: str, count: int, name: str) -> None:
-        self.code, self.kind, self.count, self.name = code, kind, count, name
+    code: Code
+
+    def __init__(self, code: Code, kind: str, count: int, name: str) -> None:
+        super().__init__(code, kind, name)
+        self.count = count
 
     @property
     def type(self) -> str:
@@ -30,121 +35,63 @@ class Lanes:
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
 
-    def __add__(self, other: "Operand") -> "Lanes":
-        return self.code.binary("add", self, other)
-
-    def __sub__(self, other: "Operand") -> "Lanes":
-        return self.code.binary("sub", self, other)
-
-    def __rsub__(self, other: float) -> "Lanes":
-        return self.code.binary("sub", other, self)
-
-    def __mul__(self, other: "Operand") -> "Lanes":
-        return self.code.binary("mul", self, other)
-
-    def __truediv__(self, other: "Operand") -> "Lanes":
-        return self.code.binary("sdiv", self, other)
-
-    def __rtruediv__(self, other: float) -> "Lanes":
-        return self.code.binary("sdiv", other, self)
-
-    def __and__(self, other: "Operand") -> "Lanes":
-        return self.code.binary("and", self, other)
-
-    def __or__(self, other: "Operand") -> "Lanes":
-        return self.code.binary("or", self, other)
-
-    def __xor__(self, other: "Operand") -> "Lanes":
-        return self.code.binary("xor", self, other)
-
-    def __lshift__(self, bits: int) -> "Lanes":
-        return self.code.binary("shl", self, bits)
-
-    def __rshift__(self, bits: int) -> "Lanes":
-        return self.code.binary("ashr", self, bits)
-
-    def __invert__(self) -> "Lanes":
-        return self ^ -1
-
-    def __neg__(self) -> "Lanes":
+    def __neg__(self) -> Lanes:
         return self.code.emit(self.kind, self.count, f"fneg {self}")
 
-    def __abs__(self) -> "Lanes":
-        return self.code.call("fabs", self)
-
-    def __lt__(self, other: "Operand") -> "Lanes":
-        return self.code.compare("slt", self, other)
-
-    def __le__(self, other: "Operand") -> "Lanes":
-        return self.code.compare("sle", self, other)
-
-    def __gt__(self, other: "Operand") -> "Lanes":
-        return self.code.compare("slt", other, self)
-
-    def __getitem__(self, lane: "Operand") -> "Lanes":
+    def __getitem__(self, lane: Operand) -> Lanes:
         index = lane if isinstance(lane, Lanes) else f"i32 {lane}"
         return self if self.count == 1 else self.code.emit(self.kind, 1, f"extractelement {self}, {index}")
 
-    __radd__, __rmul__ = __add__, __mul__
-
-    def equals(self, other: "Operand") -> "Lanes":
-        return self.code.compare("eq", self, other)
-
-    def differs(self, other: "Operand") -> "Lanes":
-        return self.code.compare("ne", self, other)
-
-    def is_index_below(self, count: "Operand") -> "Lanes":
+    def is_index_below(self, count: Operand) -> Lanes:
         return self.code.compare("ult", self, count)
 
-    def where(self, if_true: "Operand", if_false: "Operand") -> "Lanes":
+    def where(self, if_true: Operand, if_false: Operand) -> Lanes:
         a, b = self.code.alike(if_true, if_false, at_least=self.count)
         return self.code.emit(a.kind, a.count, f"select {self}, {a}, {b}")
 
-    def to(self, kind: str) -> "Lanes":
-        """A float must be within the range of the integers that it is cut to."""
+    def to(self, kind: str) -> Lanes:
         if (self.kind in _FLOATS) != (kind in _FLOATS):
             how = "fptosi" if self.kind in _FLOATS else "sitofp"
         elif kind in _FLOATS:
             how = "fpext" if kind == "double" else "fptrunc"
         else:
-            how = "sext" if int(kind[1:]) > int(self.kind[1:]) else "trunc"
+            how = "zext" if self.kind == "i1" else "sext" if int(kind[1:]) > int(self.kind[1:]) else "trunc"
         return self if kind == self.kind else self.cast(how, kind, self.count)
 
-    def cast(self, how: str, kind: str, count: int) -> "Lanes":
+    def cast(self, how: str, kind: str, count: int) -> Lanes:
         return self.code.emit(kind, count, f"{how} {self} to {type_of(kind, count)}")
 
-    def viewed(self, kind: str) -> "Lanes":
+    def viewed(self, kind: str) -> Lanes:
         return self.cast("bitcast", kind, self.count)
 
-    def spread(self, count: int) -> "Lanes":
+    def spread(self, count: int) -> Lanes:
         if self.count >= count:
             return self
         one = self.code.emit(self.kind, 2, f"insertelement {type_of(self.kind, 2)} poison, {self}, i32 0")
         return one.shuffled(one, [0] * count)
 
-    def shuffled(self, other: "Lanes", lanes: Sequence[int]) -> "Lanes":
+    def shuffled(self, other: Lanes, lanes: Sequence[int]) -> Lanes:
         """The other's lanes are numbered on from its own."""
         return self.code.emit(self.kind, len(lanes), f"shufflevector {self}, {other}, {self.code.integers(lanes)}")
 
-    def any(self) -> "Lanes":
+    def any(self) -> Lanes:
         return self._bits().differs(0)
 
-    def all(self) -> "Lanes":
+    def all(self) -> Lanes:
         return self._bits().equals(-1)
 
-    def first_true(self) -> "Lanes":
+    def first_true(self) -> Lanes:
         return self.code.call("cttz", self._bits(), fixed=["i1 true"])
 
-    def sum(self) -> "Lanes":
+    def sum(self) -> Lanes:
         zero = self.code.constant(-0.0, self.kind)
         return self.code.intrinsic(f"vector.reduce.fadd.{self.suffix}", self.kind, 1, [zero, self], "reassoc")
 
-    def at(self, offset: "Operand", kind: str = "float") -> "Lanes":
-        """The address so many numbers past this one."""
+    def at(self, offset: Operand, kind: str = "float") -> Lanes:
         offset = self.code.constant(offset, "i64")
         return self.code.emit("ptr", offset.count, f"getelementptr {kind}, {self}, {offset}")
 
-    def load(self, kind: str = "float", count: int = 1, mask: "Lanes | None" = None) -> "Lanes":
+    def load(self, kind: str = "float", count: int = 1, mask: Lanes | None = None) -> Lanes:
         """Consecutive numbers, or one from each lane's address. Lanes outside the `mask` read as 0."""
         if mask is None and self.count == 1:
             return self.code.emit(kind, count, f"load {type_of(kind, count)}, {self}, align 4")
@@ -153,18 +100,29 @@ class Lanes:
         name = f"masked.{'load' if self.count == 1 else 'gather'}.{zero.suffix}.{self.suffix}"
         return self.code.intrinsic(name, kind, zero.count, [self, "i32 4", mask, zero])
 
-    def reloaded(self, kind: str) -> "Lanes":
+    def reloaded(self, kind: str) -> Lanes:
         """From memory for certain, which is quicker than picking a lane out of a register."""
         return self.code.emit(kind, 1, f"load volatile {kind}, {self}")
 
-    def store(self, value: "Lanes", mask: "Lanes | None" = None) -> None:
+    def store(self, value: Lanes, mask: Lanes | None = None) -> None:
         if mask is None:
             self.code.lines.append(f"store {value}, {self}, align 4")
         else:
             value = value.spread(mask.count)
-            self.code.intrinsic(f"masked.store.{value.suffix}.p0", "void", 1, [value, self, "i32 4", mask])
+            name = f"masked.{'store' if self.count == 1 else 'scatter'}.{value.suffix}.{self.suffix}"
+            self.code.intrinsic(name, "void", 1, [value, self, "i32 4", mask])
 
-    def increase(self, by: "Lanes", mask: "Lanes | None" = None) -> None:
+    def update(self, how: Update, value: Lanes) -> Lanes:
+        before = self.load(value.kind)
+        self.store(value if how == "xchg" else before + value if how == "add" else before.at_least(value))
+        return before
+
+    def claim(self, value: Lanes) -> Lanes:
+        before = self.load(value.kind)
+        self.store(before.equals(0).where(value, before))
+        return before
+
+    def increase(self, by: Lanes, mask: Lanes | None = None) -> None:
         self.store(self.load(by.kind, by.count, mask) + by, mask)
 
     @property
@@ -172,7 +130,7 @@ class Lanes:
         """Of the name of an intrinsic that takes it."""
         return f"v{self.count}" * (self.count > 1) + (_FLOATS | {"ptr": "p0"}).get(self.kind, self.kind)
 
-    def _bits(self) -> "Lanes":
+    def _bits(self) -> Lanes:
         return self.cast("bitcast", f"i{self.count}", 1)
 
 
@@ -180,7 +138,7 @@ Operand = Lanes | float
 
 
 class Variable(NamedTuple):
-    """What changes in a loop or a branch. LLVM keeps it in a register."""
+    """LLVM keeps it in a register."""
 
     slot: Lanes
     kind: str
@@ -193,7 +151,7 @@ class Variable(NamedTuple):
         self.slot.store(self.slot.code.constant(value, self.kind).spread(self.width))
 
 
-class Code:
+class Code(Writer):
     """The function `kernel`, which takes the address of its 64-bit `arguments`. `width` lanes suit the CPU."""
 
     def __init__(self, features: frozenset[str]) -> None:
@@ -211,14 +169,10 @@ class Code:
         return "\n".join([*self._declarations, head, *self._entry, *self.lines, "ret void", "}"])
 
     def number(self, name: str, kind: str = "i64") -> Lanes:
-        """An argument."""
         if name not in self.arguments:
             with self.at_entry():
                 self.arguments[name] = Lanes(self, "ptr", 1, "%arguments").at(len(self.arguments), "i64").load(kind)
         return self.arguments[name]
-
-    def address(self, name: str) -> Lanes:
-        return self.number(name, "ptr")
 
     def emit(self, kind: str, count: int, instruction: str) -> Lanes:
         name = f"%v{next(self._numbers)}"
@@ -226,7 +180,6 @@ class Code:
         return Lanes(self, kind, count, name)
 
     def constant(self, value: Operand, kind: str = "float", count: int = 1) -> Lanes:
-        """A value that is no Python number stays as it is."""
         if isinstance(value, Lanes):
             return value
         if kind in _FLOATS:
@@ -316,12 +269,8 @@ class Code:
         yield
         self.lines += [f"br label %{top}", f"{after}:"]
 
-    @contextmanager
-    def counting(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Lanes]:
-        counter = self.variable(self.constant(start, "i64"))
-        with self.as_long_as(lambda: counter.get() < stop):
-            yield (index := counter.get())
-            counter.set(index + step)
+    def items(self, count: Lanes) -> Any:
+        return self.counting(0, count)
 
     def _labels(self, count: int) -> list[str]:
         return [f"block{next(self._numbers)}" for _ in range(count)]

@@ -1,7 +1,7 @@
 """The fragments of a vector of pixels: composited from near to far, and then given their gradients from far to near."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,17 +9,32 @@ from difffx.compiler.derivatives import SEED, Gradient
 from difffx.compiler.program import Channel
 from difffx.render.kernels.cpu.frame import Frame
 from difffx.render.kernels.cpu.lanes import Lanes
-from difffx.render.kernels.cpu.reuse import recalled
-from difffx.render.kernels.cpu.stacks import Stacks
-from difffx.render.kernels.plan import CARRIED
+from difffx.render.kernels.cpu.stacks import Layer
+from difffx.render.kernels.folds import CARRIED
+from difffx.render.kernels.plan import Plan
+from difffx.render.kernels.standing import last_needed, reads
+from difffx.render.shading import PLACE
+
+
+def recalled(plan: Plan) -> dict[int, int]:
+    """The pullback's steps that the layer has computed, with their places in that."""
+    if not plan.layer or not plan.pullback:
+        return {}
+    shared, in_layer = {*dict(plan.uniforms), PLACE}, {step: index for index, step in enumerate(plan.layer.steps)}
+    varies = plan.pullback.after(lambda step: reads(step) and step.detail.source not in shared)
+    twins: list[int] = []
+    for step in plan.pullback.steps:
+        twins.append(in_layer.get(step._replace(arguments=tuple(twins[a] for a in step.arguments)), -1))
+    stored = last_needed(plan.pullback, [twin >= 0 and does for twin, does in zip(twins, varies)])
+    return {index: twins[index] for index in stored}
 
 
 class Layers:
     """For each layer, the `recalled` steps pass through the scratch from the one way to the other."""
 
-    def __init__(self, frame: Frame, stacks: Stacks, column: Lanes) -> None:
+    def __init__(self, frame: Frame, depth: Lanes, layer_at: Callable[[Lanes], Layer]) -> None:
         self.code, self.frame, self.plan, self.recalled = frame.code, frame, frame.plan, recalled(frame.plan)
-        self.depth, self.faces = stacks.depth(column), functools.partial(stacks.faces, column)
+        self.depth, self.layer_at = depth, layer_at
         self.carried = [self.code.variable(self.code.vector(value)) for value in self.plan.start]
 
     def composite(self) -> dict[Channel, Lanes]:
@@ -32,7 +47,7 @@ class Layers:
         code, frame, names = self.code, self.frame, [Gradient(Channel(CARRIED, n)) for n in range(len(self.carried))]
         seeds = [code.variable(code.vector(of_pixel.get(name, 0))) for name in names]
         with code.counting(1, self.depth + 1) as from_behind:
-            faces, saved = self.faces(self.depth - from_behind), self._saved(self.depth - from_behind)
+            (faces, _), saved = self.layer_at(self.depth - from_behind), self._saved(self.depth - from_behind)
             live, pullback = faces > -1, frame.passes[self.plan.pullback].branch()
             pullback.results |= {index: place.load(count=code.width) for index, place in zip(self.recalled, saved)}
             known = frame.known | {Channel(SEED, index): seed.get() for index, seed in enumerate(seeds)}
@@ -49,12 +64,13 @@ class Layers:
 
     def _add(self, depth: Lanes) -> None:
         assert self.plan.layer
-        code, faces, layer = self.code, self.faces(depth), self.frame.passes[self.plan.layer].branch()
+        code, (faces, inputs), layer = self.code, self.layer_at(depth), self.frame.passes[self.plan.layer].branch()
         corners = {channel: code.variable(code.vector(0)) for channel in layer.program.inputs if _is_corner(channel)}
         with self._each_triangle(faces) as (triangle, own):
             for channel, corner in corners.items():
                 corner.set(own.where(self._at_corner(triangle, channel).load(), corner.get()))
-        known = self.frame.known | self._carried() | {channel: corner.get() for channel, corner in corners.items()}
+        known = self.frame.known | inputs | self._carried()
+        known |= {channel: corner.get() for channel, corner in corners.items()}
         run = functools.partial(layer.run, read=known.__getitem__)
         shown = faces > -1 if self.plan.gate is None else (faces > -1) & run([self.plan.gate])[0]
         with code.when(shown.any()):

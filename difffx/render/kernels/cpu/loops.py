@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from difffx.compiler.derivatives import SEED, Gradient
@@ -11,37 +11,46 @@ from difffx.render.kernels.cpu.frame import Frame
 from difffx.render.kernels.cpu.lanes import Code, Lanes
 from difffx.render.kernels.cpu.layers import Layers
 from difffx.render.kernels.cpu.maths import larger, smaller
-from difffx.render.kernels.cpu.reuse import recalled, standing
-from difffx.render.kernels.cpu.stacks import Stacks
+from difffx.render.kernels.cpu.stacks import Entries, Stacks
 from difffx.render.kernels.plan import Plan
+from difffx.render.kernels.standing import standing
 from difffx.render.shading import PLACE
 
 BAND = 8  # rows
 
 
-class Kernel:
-    """Its scratch has `saved` vectors: for each layer of the deepest pixel on a mesh, or else for each in a band."""
+def written(plan: Plan, features: frozenset[str]) -> Code:
+    code = Code(features)
+    if plan.listed:
+        _points(code, plan)
+    else:
+        _Bands(code, plan)
+    return code
 
-    def __init__(self, plan: Plan, features: frozenset[str]) -> None:
-        self.plan, self.code, self.standing = plan, Code(features), standing(plan) if plan.layer is None else []
-        code, self.saved = self.code, len(self.standing) + len(recalled(plan))
+
+class _Bands:
+    def __init__(self, code: Code, plan: Plan) -> None:
+        self.plan, self.code, self.standing = plan, code, standing(plan, across_rows=True)
         self.height, self.width = code.number("height"), code.number("width")
         with (
             code.counting(code.number("first_row"), self.height, code.number("row_stride")) as self.band,
             code.counting(code.number("first_frame"), code.number("end_frame")) as index,
         ):
-            self.frame = Frame(code, plan, index)
-            is_new = self._has_moved()
+            self.frame = frame = Frame(code, plan, index)
+            is_new, pixel = self._has_moved(), frame.passes[plan.pixel]
             with code.counting(self.band, smaller(self.band + BAND, self.height)) as self.row:
-                self.frame.learn({Channel(PLACE, 1): self.row.to("float") + 0.5})
+                frame.learn({Channel(PLACE, 1): self.row.to("float") + 0.5})
                 with code.when(is_new), self._columns():
-                    values = self.frame.passes[plan.pixel].branch().run(self.standing, self.frame.known.__getitem__)
-                    for place, value in zip(self._standing_places(), values):
+                    for place, value in zip(self._places(), pixel.branch().run(self.standing, frame.known.__getitem__)):
                         place.store(value)
-                stacks = Stacks(code, index * self.height + self.row) if plan.layer else None
+                stacks = Stacks(code, index, self.row) if plan.layer else None
                 with self._columns():
-                    self._pixels(Layers(self.frame, stacks, self.column) if stacks else None)
-            self.frame.hand_in_sums()
+                    pixel.results |= {
+                        step: at.load(count=code.width) for step, at in zip(self.standing, self._places())
+                    }
+                    layers = Layers(frame, *stacks.at(self.column)) if stacks else None
+                    _pixels(frame, layers, self.row * self.width + self.column, self.inside)
+            frame.hand_in_sums()
 
     def _has_moved(self) -> Lanes:
         """Whether what stands still as a rule is new in this frame."""
@@ -50,7 +59,7 @@ class Kernel:
             steps[index].detail for index in needed_for(steps, self.standing) if steps[index].operation == "input"
         }
         before = larger(frame.index - 1, first)
-        changes = [frame.known[c].differs(frame.uniform(c, before)) for c in frame.uniforms if c in inputs]
+        changes = [frame.known[c].differs(frame.from_table(c, before)) for c in frame.tabled if c in inputs]
         return functools.reduce(operator.or_, changes, frame.index.equals(first))
 
     @contextmanager
@@ -61,34 +70,56 @@ class Kernel:
             self.frame.known[Channel(PLACE, 0)] = columns.to("float") + 0.5
             yield
 
-    def _standing_places(self) -> list[Lanes]:
-        own = self.code.address("scratch").at(
-            (self.column * BAND + (self.row - self.band) * self.code.width) * self.saved
-        )
+    def _places(self) -> list[Lanes]:
+        """Of what stands still."""
+        vector = self.column * BAND + (self.row - self.band) * self.code.width
+        own = self.code.address("scratch").at(vector * len(self.standing))
         return [own.at(place * self.code.width) for place in range(len(self.standing))]
 
-    def _pixels(self, layers: Layers | None) -> None:
-        code, plan, frame, pixel = self.code, self.plan, self.frame, self.frame.passes[self.plan.pixel]
-        known = frame.known | (layers.composite() if layers else {})
-        pixel.results |= {index: at.load(count=code.width) for index, at in zip(self.standing, self._standing_places())}
-        images = {source: (f"image{number}", width) for number, (source, width) in enumerate(plan.images)}
-        images[SEED] = "seed", plan.channels
 
-        def read(channel: Channel) -> Lanes:
-            if channel in known:
-                return known[channel]
-            return self._in_image(*images[channel.source], channel.channel).load(mask=self.inside)
+def _points(code: Code, plan: Plan) -> None:
+    with code.counting(code.number("first_frame"), code.number("end_frame")) as index:
+        frame, width = Frame(code, plan, index), code.number("width").to("i32")
+        count = code.address("point_counts").at(index * code.number("point_counts_stride"), "i64").load("i64")
+        with code.counting(0, count, code.width) as first:
+            entries = Entries(code, index, code.integers(range(code.width)).to("i64") + first, count)
+            for axis, place in enumerate((entries.pixel % width, entries.pixel / width)):
+                frame.known[Channel(PLACE, axis)] = place.to("float") + 0.5
+            _pixels(frame, Layers(frame, entries.depth, entries.at), entries.pixel.to("i64"), entries.inside)
+        frame.hand_in_sums()
 
-        outputs = frame.outputs(pixel, read, self.inside)
-        for name, value in outputs.items():
-            if not isinstance(name, Gradient) and not plan.total:
-                self._in_image("result", plan.channels, name).store(value, self.inside)
-            elif isinstance(name, Gradient) and isinstance(name.of, Channel) and name.of.source in images:
-                image, width = images[name.of.source]
-                self._in_image(f"{image}_gradient", width, name.of.channel).increase(code.vector(value), self.inside)
-        if layers and plan.pullback:
-            layers.pull_back(outputs)
 
-    def _in_image(self, name: str, channels: int, channel: int) -> Lanes:
-        plane = self.frame.of(name) * channels + channel
-        return self.code.address(name).at((plane * self.height + self.row) * self.width + self.column)
+def _pixels(frame: Frame, layers: Layers | None, pixel: Lanes, inside: Lanes) -> None:
+    """`pixel` is each lane's place in the frame, or the first's if the others follow it."""
+    code, plan, in_image = frame.code, frame.plan, _addressing(frame, pixel)
+    known = frame.known | (layers.composite() if layers else {})
+    images = {source: (f"image{number}", width) for number, (source, width) in enumerate(plan.images)}
+    images[SEED] = "seed", plan.channels
+
+    def read(channel: Channel) -> Lanes:
+        if channel in known:
+            return known[channel]
+        return in_image(*images[channel.source], channel.channel).load(mask=inside)
+
+    outputs = frame.outputs(frame.passes[plan.pixel], read, inside)
+    for name, value in outputs.items():
+        if not isinstance(name, Gradient) and not plan.total:
+            in_image("result", plan.channels, name).store(value, inside)
+        elif isinstance(name, Gradient) and isinstance(name.of, Channel) and name.of.source in images:
+            image, width = images[name.of.source]
+            in_image(image, width, name.of.channel, "_gradient").increase(code.vector(value), inside)
+    if layers and plan.pullback:
+        layers.pull_back(outputs)
+
+
+def _addressing(frame: Frame, pixel: Lanes) -> Callable[..., Lanes]:
+    code = frame.code
+    area = code.number("height") * code.number("width")
+
+    def in_image(name: str, channels: int, channel: int, suffix: str = "") -> Lanes:
+        if not frame.plan.interleaved:
+            return code.address(name + suffix).at((frame.of(name) * channels + channel) * area).at(pixel)
+        first = code.address(name + suffix).at((frame.of(name) * area + pixel) * channels + channel)
+        return first.at(code.integers(range(0, code.width * channels, channels)))
+
+    return in_image

@@ -1,7 +1,8 @@
-"""A plan's kernel as machine code for this CPU."""
+"""A kernel as machine code for this CPU."""
 
 import ctypes
 import functools
+import hashlib
 import json
 import threading
 from collections.abc import Callable, Mapping
@@ -12,8 +13,8 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from difffx.render.kernels.cpu import cache
-from difffx.render.kernels.cpu.loops import Kernel
-from difffx.render.kernels.plan import Plan
+from difffx.render.kernels.cpu.lanes import Code
+from difffx.render.kernels.scalars import as_word
 
 _COMPILING = threading.Lock()
 
@@ -24,17 +25,16 @@ class Processor(NamedTuple):
 
 
 class Compiled(NamedTuple):
-    """It has `saved` vectors of `width` floats, as its `Kernel` has."""
+    """Its vectors are `width` floats."""
 
     function: Callable[[ctypes.Array[ctypes.c_int64]], None]
     arguments: list[str]
-    saved: int
     width: int
     engine: llvm.ExecutionEngine  # which owns the code
 
-    def __call__(self, numbers: Mapping[str, int]) -> None:
+    def __call__(self, numbers: Mapping[str, float]) -> None:
         """It runs without Python's lock."""
-        self.function((ctypes.c_int64 * len(self.arguments))(*[numbers[name] for name in self.arguments]))
+        self.function((ctypes.c_int64 * len(self.arguments))(*[as_word(numbers[name]) for name in self.arguments]))
 
 
 @functools.cache
@@ -45,31 +45,27 @@ def this_processor() -> Processor:
     return Processor(llvm.get_host_cpu_name(), frozenset(name for name, has in features.items() if has))
 
 
-@functools.lru_cache(maxsize=256)
-def compiled(plan: Plan, processor: Processor) -> Compiled:
-    programs = [(each.steps, each.outputs) for each in (plan.pixel, plan.layer, plan.pullback) if each]
-    tables = plan.uniforms, plan.images, plan.textures, plan.corners, sorted(plan.wanted), sorted(plan.animated)
-    key = repr((programs, tables, plan.start, plan.total, processor.name, sorted(processor.features), _generator()))
+def compiled(what: object, processor: Processor, write: Callable[[], Code]) -> Compiled:
+    """`what` says all that `write` depends on, beside this package's own source."""
+    key = repr((what, processor.name, sorted(processor.features), _generator()))
     with _COMPILING:
-        stored = cache.read(key) or cache.write(key, _compile(plan, processor))
+        stored = cache.read(key) or cache.write(key, _compile(write(), processor))
         header, _, machine_code = stored.partition(b"\n")
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target(processor))
         engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
         engine.finalize_object()
     function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("kernel"))
-    arguments, saved, width = json.loads(header)
-    return Compiled(function, arguments, saved, width, engine)
+    arguments, width = json.loads(header)
+    return Compiled(function, arguments, width, engine)
 
 
-def _compile(plan: Plan, processor: Processor) -> bytes:
-    kernel, target = Kernel(plan, processor.features), _target(processor)
-    module = llvm.parse_assembly(str(kernel.code))
+def _compile(code: Code, processor: Processor) -> bytes:
+    module, target = llvm.parse_assembly(str(code)), _target(processor)
     module.triple, module.data_layout = target.triple, str(target.target_data)
     module.verify()
     builder = llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options(speed_level=1))
     builder.getModulePassManager().run(module, builder)
-    header = json.dumps([[*kernel.code.arguments], kernel.saved, kernel.code.width])
-    return header.encode() + b"\n" + target.emit_object(module)
+    return json.dumps([[*code.arguments], code.width]).encode() + b"\n" + target.emit_object(module)
 
 
 def _target(processor: Processor) -> llvm.TargetMachine:
@@ -79,6 +75,11 @@ def _target(processor: Processor) -> llvm.TargetMachine:
 
 
 @functools.cache
-def _generator() -> list[object]:
+def _generator() -> str:
     """All else that the machine code depends on."""
-    return [llvmlite.__version__, *(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))]
+    package = Path(__file__).parents[3]
+    sources = [
+        package / "errors.py",
+        *sorted(path for part in ("compiler", "render") for path in package.glob(f"{part}/**/*.py")),
+    ]
+    return hashlib.sha256(b"".join([llvmlite.__version__.encode(), *map(Path.read_bytes, sources)])).hexdigest()

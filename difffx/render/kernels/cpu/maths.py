@@ -12,47 +12,12 @@ from fractions import Fraction
 import numpy as np
 
 from difffx.render.kernels.cpu.lanes import Lanes, Operand
+from difffx.render.kernels.series import clamped, less, nearest, polynomial, terms, wave
 
-_PI = Fraction("3.14159265358979323846264338327950288419716939937510")
 _LOG_2 = Fraction("0.69314718055994530941723212145817656807550013436026")
 _FLATTEST = 40  # halvings: a sigmoid ends here, so that products of them do not go subnormal
 # Within 2e-7 of 2**x around 0, with two terms fewer than the series takes.
 _TWO_TO_THE = np.polynomial.Chebyshev.interpolate(np.exp2, 5, (-0.5, 0.5)).convert(kind=np.polynomial.Polynomial).coef
-
-
-def _polynomial(x: Lanes, coefficients: list[float]) -> Lanes:
-    total = x.code.constant(coefficients[-1], x.kind)
-    for coefficient in coefficients[-2::-1]:
-        total = x.code.call("fmuladd", total, x, coefficient)
-    return total
-
-
-def _terms(x: Lanes, of_floats: int, of_doubles: int) -> range:
-    return range(of_floats if x.kind == "float" else of_doubles)
-
-
-def _less(x: Lanes, times: Lanes, unit: Fraction) -> Lanes:
-    """`x - times * unit`, with the unit in two parts, since the difference is far smaller than either."""
-    high = float(np.float32(unit)) if x.kind == "float" else float(unit)
-    return x.code.call("fma", times, -float(unit - Fraction(high)), x.code.call("fma", times, -high, x))
-
-
-def _nearest(x: Lanes) -> Lanes:
-    return x.code.call("roundeven", x)
-
-
-def _clamped(x: Lanes, low: float, high: float) -> Lanes:
-    """In this form each choice is one instruction, and NaN stays."""
-    lowered = (x > high).where(high, x)
-    return (lowered < low).where(low, lowered)
-
-
-def _wave(x: Lanes, lead: float) -> Lanes:
-    """The sine of an angle that is `lead` half turns on."""
-    halves = _nearest(x.code.call("fmuladd", x, 1 / math.pi, lead))
-    angle = _clamped(_less(x, halves - lead if lead else halves, _PI), -2, 2)
-    sine = angle * _polynomial(angle * angle, [(-1) ** n / math.factorial(2 * n + 1) for n in _terms(x, 6, 10)])
-    return (_nearest(halves * 0.5) * 2).equals(halves).where(sine, -sine)
 
 
 def _two_to_the(whole: Lanes) -> Lanes:
@@ -62,9 +27,9 @@ def _two_to_the(whole: Lanes) -> Lanes:
 
 
 def _exp(x: Lanes) -> Lanes:
-    x = _clamped(x.to("double"), -120, 120)
-    whole = _nearest(x * (1 / math.log(2)))
-    return _polynomial(_less(x, whole, _LOG_2), [1 / math.factorial(n) for n in range(13)]) * _two_to_the(whole)
+    x = clamped(x.to("double"), -120, 120)
+    whole = nearest(x * (1 / math.log(2)))
+    return polynomial(less(x, whole, _LOG_2), [1 / math.factorial(n) for n in range(13)]) * _two_to_the(whole)
 
 
 def _log(x: Lanes) -> Lanes:
@@ -73,7 +38,7 @@ def _log(x: Lanes) -> Lanes:
     exponent = (x.viewed("i64") - int(np.float64(math.sqrt(0.5)).view(np.int64))) >> 52
     rest = (x.viewed("i64") - (exponent << 52)).viewed("double")
     ratio = (rest - 1) / (rest + 1)
-    series = ratio * _polynomial(ratio * ratio, [2 / (2 * n + 1) for n in range(10)])
+    series = ratio * polynomial(ratio * ratio, [2 / (2 * n + 1) for n in range(10)])
     usual = x.code.call("fmuladd", exponent.to("i32").to("double"), math.log(2), series)
     return (x > 0).where((x < math.inf).where(usual, x), x.equals(0).where(-math.inf, x * 0 + math.nan))
 
@@ -90,16 +55,16 @@ def _atan2(y: Lanes, x: Lanes) -> Lanes:
     # The series is about 0 or about an eighth of a turn, whichever is nearer.
     is_far = small > large * math.tan(math.pi / 8)
     ratio = is_far.where(small - large, small) / is_far.where(small + large, large)
-    angle = ratio * _polynomial(ratio * ratio, [(-1) ** n / (2 * n + 1) for n in _terms(x, 8, 18)])
+    angle = ratio * polynomial(ratio * ratio, [(-1) ** n / (2 * n + 1) for n in terms(x, 8, 18)])
     angle = is_far.where(angle + math.pi / 4, angle)
     angle = is_steep.where(math.pi / 2 - angle, angle)
     return x.code.call("copysign", (x < 0).where(math.pi - angle, angle), y)
 
 
 def _logistic(x: Lanes) -> Lanes:
-    power = _clamped(computed("mul", [x, x.code.constant(-1 / math.log(2))], exactly=False), -_FLATTEST, _FLATTEST)
-    whole = _nearest(power)
-    return 1 / x.code.call("fmuladd", _polynomial(power - whole, [1.0, *_TWO_TO_THE[1:]]), _two_to_the(whole), 1)
+    power = clamped(computed("mul", [x, x.code.constant(-1 / math.log(2))], exactly=False), -_FLATTEST, _FLATTEST)
+    whole = nearest(power)
+    return 1 / x.code.call("fmuladd", polynomial(power - whole, [1.0, *_TWO_TO_THE[1:]]), _two_to_the(whole), 1)
 
 
 def _extreme(a: Lanes, b: Lanes, second_wins: Lanes) -> Lanes:
@@ -107,8 +72,8 @@ def _extreme(a: Lanes, b: Lanes, second_wins: Lanes) -> Lanes:
 
 
 _ELEMENTARY: dict[str, Callable[..., Lanes]] = {
-    "sin": lambda x: _wave(x, 0),
-    "cos": lambda x: _wave(x, 0.5),
+    "sin": lambda x: wave(x, 0),
+    "cos": lambda x: wave(x, 0.5),
     "atan2": _atan2,
 }
 _OTHERS: dict[str, Callable[..., Lanes]] = {
@@ -128,7 +93,7 @@ _OTHERS: dict[str, Callable[..., Lanes]] = {
     "log": lambda x: _log(x).to("float"),
     "pow": lambda base, exponent: _power(base, exponent).to("float"),
     "logistic": _logistic,
-    "saturate": lambda x: _clamped(x, 0, 1),
+    "saturate": lambda x: clamped(x, 0, 1),
     "max": lambda a, b: _extreme(a, b, a < b),
     "min": lambda a, b: _extreme(a, b, a > b),
 }

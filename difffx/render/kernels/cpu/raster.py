@@ -1,129 +1,129 @@
-"""Visibility on a CPU: `triangles.snap`, `triangles.set_up` and `visibility.stacks` as loops over one frame."""
+"""Visibility on a CPU: the spans of a frame's triangles in each row, and for soft edges each pixel's stack."""
 
-import numpy as np
-from numpy import ndarray
+from typing import Any
 
-from difffx.render.kernels.cpu.jit import helper, kernel
-from difffx.render.kernels.cpu.stacks import SPAN
-from difffx.render.triangles import LARGEST_EXACT, SUBPIXELS
+from difffx.errors import MAX_LAYERS
+from difffx.render.kernels.cpu.lanes import Code, Lanes
+from difffx.render.kernels.visibility.room import EDGE_STAGES, EDGE_TABLES
+from difffx.render.kernels.visibility.setup import Box, Triangle, drawn_triangles, snap
+from difffx.render.kernels.visibility.workspace import COUNTS, TABLES, Workspace, key_of
 
-View = tuple[float, float, float]  # near, far, and the sign of the area that is culled
-
-
-@helper
-def _snap(screen: ndarray, near: float, vertices: ndarray) -> None:
-    for index in range(len(screen)):
-        w: float = np.float64(screen[index, 2])
-        x, y = (screen[index, 0] - 0.5 * w) * SUBPIXELS, (screen[index, 1] - 0.5 * w) * SUBPIXELS
-        scale = 1.0
-        if w >= near and abs(x) < LARGEST_EXACT * w and abs(y) < LARGEST_EXACT * w:
-            x, y, w, scale = np.rint(x * (1 / w)), np.rint(y * (1 / w)), 1.0, 1 / w
-        vertices[index, 0], vertices[index, 1], vertices[index, 2], vertices[index, 3] = x, y, w, scale
+# A span is a face, its first column, the one past its last, and its row. Its 1 / depth is a slope and a base.
+FACE, START, STOP, ROW = range(4)
 
 
-@helper
-def _set_up(vertices: ndarray, faces: ndarray, face: int, view: View, plane: ndarray) -> tuple[float, ...]:
-    """Fill in a triangle's planes, and return its bounds, which are empty if it is not drawn."""
-    left = top = np.inf
-    right = bottom = -np.inf
-    area, too_near = 0.0, 0
-    plane[3, 0] = plane[3, 1] = plane[3, 2] = 0
-    for edge in range(3):
-        own, first, second = faces[face, edge], faces[face, (edge + 1) % 3], faces[face, (edge + 2) % 3]
-        x, y, w, scale = vertices[own, 0], vertices[own, 1], vertices[own, 2], vertices[own, 3]
-        x1, y1, w1 = vertices[first, 0], vertices[first, 1], vertices[first, 2]
-        x2, y2, w2 = vertices[second, 0], vertices[second, 1], vertices[second, 2]
-        plane[edge, 0], plane[edge, 1] = (y1 * w2 - y2 * w1) * SUBPIXELS, (w1 * x2 - w2 * x1) * SUBPIXELS
-        plane[edge, 2] = x1 * y2 - x2 * y1
-        area += plane[edge, 2] * w
-        for term in range(3):
-            plane[3, term] += plane[edge, term] * scale
-        too_near += w < view[0] * scale
-        x, y = (x / SUBPIXELS, y / SUBPIXELS) if w == 1 else (x / (w * SUBPIXELS), y / (w * SUBPIXELS))
-        left, right, top, bottom = min(left, x), max(right, x), min(top, y), max(bottom, y)
-    # Most triangles of a fine mesh lie between the centres of the pixels.
-    if not too_near and (np.ceil(left) > right or np.ceil(top) > bottom):
-        return 0.0, 0.0, 0.0, 0.0
-    if area == 0 or np.sign(area) == view[2] or not np.isfinite(area) or too_near == 3:
-        return 0.0, 0.0, 0.0, 0.0
-    for term in range(3):
-        plane[3, term] /= area
-        for edge in range(3):
-            plane[edge, term] *= np.sign(area)
-    if too_near:
-        return 0.0, 0.0, np.inf, np.inf
-    return max(np.ceil(left), 0.0), max(np.ceil(top), 0.0), np.floor(right) + 1, np.floor(bottom) + 1
+def written(features: frozenset[str], precision: str, soft: bool) -> Code:
+    code = Code(features)
+    with code.counting(code.number("first_frame"), code.number("frames"), code.number("workers")) as frame:
+        space = Workspace(code, frame, precision)
+        for name in ("tally", "rows", *(name for name in EDGE_TABLES if soft and TABLES[name].starts_empty)):
+            _clear(space, name, 0, space.size(TABLES[name].rows))
+        snap(space)
+        _find_spans(space)
+        _sort_by_row(space)
+        with code.counting(0, space.height) as row:
+            first, end = space["rows"].row(row)
+            with code.when((end - first > MAX_LAYERS) | soft):
+                _count_layers(space, row)
+            # A pixel has no more layers than its row has spans.
+            space.report("deepest", (end - first).at_most(MAX_LAYERS))
+            if soft:
+                _stack_up(space, row)
+        for stage in EDGE_STAGES if soft else ():
+            stage(space)
+    return code
 
 
-@helper
-def _span(plane: ndarray, row: int, start: float, stop: float, view: View) -> tuple[int, int]:
-    """The columns of one row, between `start` and `stop`, that a triangle covers between the clip planes."""
-    for edge in range(3):
-        a, b = plane[edge, 0], plane[edge, 1]
-        at_first_column = b * row + plane[edge, 2]
-        if a > 0:
-            start = max(start, np.ceil(-at_first_column / a))
-        elif a < 0:
-            stop = min(stop, np.ceil(-at_first_column / a))
-        elif at_first_column < 0 or (at_first_column == 0 and b <= 0):
-            return 0, 0
-    slope, base = plane[3, 0], plane[3, 1] * row + plane[3, 2]
-    while start < stop and not 1 / view[1] <= slope * start + base <= 1 / view[0]:
-        start += 1
-    while start < stop and not 1 / view[1] <= slope * (stop - 1) + base <= 1 / view[0]:
-        stop -= 1
-    return (int(start), int(stop)) if start < stop else (0, 0)
+def _find_spans(space: Workspace) -> None:
+    code = space.code
+    with drawn_triangles(space) as triangle:
+        box = triangle.bounds()
+        # Most triangles of a fine mesh lie between the centres of the pixels.
+        with code.when((box.left < box.right) & (box.top < box.bottom)):
+            edges, nearness = triangle.edges(), triangle.nearness()
+            with code.counting(box.top, box.bottom) as row:
+                base = nearness.b * row.to("double") + nearness.c
+                start, stop = _unclipped(triangle, *_between(edges, row.to("double"), box), nearness.a, base)
+                with code.when(start < stop):
+                    place = space.take("pieces")
+                    with code.when(place < space.size("pieces")):
+                        space["found_spans"].set_row(place, triangle.face, start.to("i64"), stop.to("i64"), row)
+                        space["found_depths"].set_row(place, nearness.a, base)
+                        space["rows"].update("add", (row, 0), 1)
 
 
-@kernel
-def spans(screen: ndarray, faces: ndarray, view: View, width: int, rows: ndarray) -> ndarray:
-    """By row, and then by face. Each of `rows` is given the place of its first, and the end of its last."""
-    plane, height, count = np.empty((4, 3)), len(rows), 0
-    found, row_of = np.empty(len(faces) + 64 * height, SPAN), np.empty(len(faces) + 64 * height, np.int32)
-    rows[:], vertices = 0, np.empty((len(screen), 4))
-    _snap(screen, view[0], vertices)
-    for face in range(len(faces)):
-        left, top, right, bottom = _set_up(vertices, faces, face, view, plane)
-        if count + height > len(found):
-            found, row_of = np.concatenate((found, found)), np.concatenate((row_of, row_of))
-        for row in range(int(min(top, height)), int(max(min(bottom, height), 0))):
-            start, stop = _span(plane, row, left, min(right, width), view)
-            if start < stop:
-                span = found[count]
-                span.slope, span.base = plane[3, 0], plane[3, 1] * row + plane[3, 2]
-                span.face, span.start, span.stop, row_of[count] = face, start, stop, row
-                rows[row, 0] += 1
-                count += 1
-    in_order, first = np.empty(count, SPAN), 0
-    for row in range(height):
-        rows[row, 0], rows[row, 1], first = first, first, first + rows[row, 0]
-    for index in range(count):
-        in_order[rows[row_of[index], 1]] = found[index]
-        rows[row_of[index], 1] += 1
-    return in_order
+def _between(edges: list[Any], row: Lanes, box: Box) -> tuple[Lanes, Lanes]:
+    """Neighbours compute the same crossing, which starts the span of one and stops that of the other."""
+    start, stop = box.left.to("double"), box.right.to("double")
+    for a, b, c in edges:
+        at_first_column = b * row + c
+        crossing = (-at_first_column / a).ceil()
+        is_outside = a.equals(0) & ((at_first_column < 0) | (at_first_column.equals(0) & (b <= 0)))
+        start = (a > 0).where(crossing.at_least(start), start)
+        stop = (a < 0).where(crossing.at_most(stop), is_outside.where(0.0, stop))
+    return start, stop
 
 
-@kernel
-def count_layers(spans: ndarray, rows: ndarray, layers: ndarray) -> None:
-    """Of each pixel."""
-    for row in range(len(rows)):
-        for span in spans[rows[row, 0] : rows[row, 1]]:
-            for column in range(span.start, span.stop):
-                layers[row, column] += 1
+def _unclipped(triangle: Triangle, first: Lanes, end: Lanes, slope: Lanes, base: Lanes) -> tuple[Lanes, Lanes]:
+    code = first.code
+    start, stop = code.variable(first), code.variable(end)
+
+    def is_clipped(column: Lanes) -> Lanes:
+        return (start.get() < stop.get()) & ~triangle.is_unclipped(slope * column + base)
+
+    with code.as_long_as(lambda: is_clipped(start.get())):
+        start.set(start.get() + 1)
+    with code.as_long_as(lambda: is_clipped(stop.get() - 1)):
+        stop.set(stop.get() - 1)
+    return start.get(), stop.get()
 
 
-@kernel
-def sort_layers(spans: ndarray, rows: ndarray, starts: ndarray, faces: ndarray) -> None:
-    """Insert each fragment into its pixel's list by depth. `starts` has a place for each pixel, and one more."""
-    width = (len(starts) - 1) // len(rows)
-    for row in range(len(rows)):
-        firsts = starts[row * width : (row + 1) * width + 1]
-        ends, depths = firsts.copy(), np.empty(firsts[-1] - firsts[0], np.float32)
-        for span in spans[rows[row, 0] : rows[row, 1]]:
-            for column in range(span.start, span.stop):
-                nearness, at = np.float32(span.slope * column + span.base), ends[column]
-                ends[column] = at + 1
-                while at > firsts[column] and depths[at - 1 - firsts[0]] < nearness:
-                    depths[at - firsts[0]], faces[at] = depths[at - 1 - firsts[0]], faces[at - 1]
-                    at -= 1
-                depths[at - firsts[0]], faces[at] = nearness, span.face
+def _sort_by_row(space: Workspace) -> None:
+    """Each of `rows` turns from its number of spans into the place of its first and the end of its last."""
+    code, rows = space.code, space["rows"]
+    first = code.variable(space.integer(0))
+    with code.counting(0, space.height) as row:
+        end = first.get() + rows[row, 0]
+        rows.set_row(row, first.get(), first.get())
+        first.set(end)
+    with code.counting(0, space.taken("pieces")) as found:
+        span = space["found_spans"].row(found)
+        place = rows.update("add", (span[ROW], 1), 1)
+        space["spans"].set_row(place, *span)
+        space["depths"].set_row(place, *space["found_depths"].row(found))
+
+
+def _count_layers(space: Workspace, row: Lanes) -> None:
+    """This row's `start`, which at first holds how the number of layers changes."""
+    code, start, first = space.code, space["start"], row * space.width
+    _clear(space, "start", first, space.width + 1)
+    with code.counting(*space["rows"].row(row)) as span:
+        for end, change in ((START, 1), (STOP, -1)):
+            start.update("add", first + space["spans"][span, end], change)
+    layers, deepest = (code.variable(space.integer(0)) for _ in range(2))
+    total = code.variable(space["tally"][COUNTS.index("fragments")])
+    with code.counting(first, first + space.width + 1) as pixel:
+        layers.set(layers.get() + start[pixel])
+        start[pixel] = total.get()
+        total.set(total.get() + layers.get())
+        deepest.set(deepest.get().at_least(layers.get()))
+    space.report("fragments", total.get())
+    space.report("deepest", deepest.get())
+
+
+def _stack_up(space: Workspace, row: Lanes) -> None:
+    code, pixel, end = space.code, row * space.width, space["tally"][COUNTS.index("fragments")]
+    with code.when(end <= space.size("fragments")):
+        _clear(space, "keys", space["start"][pixel], end - space["start"][pixel])
+    with code.counting(*space["rows"].row(row)) as span:
+        (face, start, stop, _), (slope, base) = space["spans"].row(span), space["depths"].row(span)
+        with code.counting(start, stop) as column:
+            space.insert(pixel + column, key_of(slope * column.to("double") + base, face))
+
+
+def _clear(space: Workspace, name: str, first: Any, rows: Lanes) -> None:
+    code: Any = space.code
+    kind, count, address = TABLES[name].kind, rows * TABLES[name].width, space[name].at(first)
+    with code.counting(0, count, code.width) as done:
+        is_within = code.integers(range(code.width)).to("i64") < count - done
+        address.at(done, kind).store(code.constant(0, kind), is_within)

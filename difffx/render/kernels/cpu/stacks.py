@@ -1,44 +1,70 @@
-"""The triangles that cover each pixel of one row, sorted from near to far out of the row's spans."""
+"""The layers of a vector of pixels: sorted from near to far out of their row's spans, or listed for soft edges."""
 
-import numpy as np
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
 
+from difffx.compiler.program import Channel
+from difffx.render.entries import ENTRY
 from difffx.render.kernels.cpu.lanes import Code, Lanes
+from difffx.render.kernels.visibility.workspace import TABLES, Table
 
-# The columns of one row that a triangle covers, where its 1 / depth is `slope * column + base`.
-SPAN = np.dtype([("slope", "f8"), ("base", "f8"), ("face", "i4"), ("start", "i4"), ("stop", "i4")], align=True)
-_KINDS = {"f8": "double", "i4": "i32"}
+
+class Layer(NamedTuple):
+    """A lane that has no more has a face of -1."""
+
+    faces: Lanes
+    inputs: dict[Channel, Lanes]
+
+
+class Entries:
+    """Of these `points`, of which the frame has `count`."""
+
+    def __init__(self, code: Code, frame: Lanes, points: Lanes, count: Lanes) -> None:
+        self.inside, listed = points < count, Table(code, frame, "points", TABLES["points"])
+        self.pixel, self._first, self._count = (listed.at((points, n)).load("i32", mask=self.inside) for n in range(3))
+        self.depth = code.intrinsic(f"vector.reduce.smax.{self._count.suffix}", "i32", 1, [self._count]).to("i64")
+        self._entries = Table(code, frame, "entries", TABLES["entries"])
+
+    def at(self, layer: Lanes) -> Layer:
+        halves, is_live = self._entries.at(layer), layer.to("i32") < self._count
+        low, high = (halves.at(2 * self._first + half, "i32").load("i32", mask=is_live) for half in range(2))
+        return Layer(~low, {Channel(ENTRY): high.to("float")})
 
 
 class Stacks:
     """It works in "stacks": a row of depths, and then for each layer a row of faces and one of 1 / depth.
 
-    A row is a whole number of vectors. A vector has one depth, and a face of -1 in each lane that has no more.
+    A row is a whole number of vectors. A vector has one depth.
     """
 
-    def __init__(self, code: Code, row: Lanes) -> None:
-        """`row` counts through all frames."""
+    def __init__(self, code: Code, frame: Lanes, row: Lanes) -> None:
         self.code, self.length = code, (code.number("width") + code.width - 1) & -code.width
         with code.counting(0, self.length, code.width) as column:
             self._depth(column).store(code.constant(0, "i32"))
-        first, end = (code.address("rows").at(2 * row + skip, "i64").load("i64") for skip in (0, 1))
-        with code.counting(first, end, SPAN.itemsize) as address:
-            record = address.cast("inttoptr", "ptr", 1)
-            span = {name: record.at(at, "i8").load(_KINDS[kind.str[1:]]) for name, (kind, at) in SPAN.fields.items()}  # type: ignore[union-attr, misc]
-            with code.counting(span["start"] & -code.width, span["stop"], code.width) as column:
+        rows, spans, depths = (Table(code, frame, name, TABLES[name]) for name in ("rows", "spans", "depths"))
+        with code.counting(*rows.row(row)) as span:
+            face, start, stop, _ = (number.to("i32") for number in spans.row(span))
+            slope, base = depths.row(span)
+            with code.counting(start & -code.width, stop, code.width) as column:
                 columns = code.integers(range(code.width)) + column
-                covers = (columns - span["start"]).is_index_below(span["stop"] - span["start"])
-                nearness = (span["slope"] * columns.to("double") + span["base"]).to("float")
-                self._insert(column, covers.where(span["face"], -1), covers.where(nearness, -1.0))
+                covers = (columns - start).is_index_below(stop - start)
+                nearness = (slope * columns.to("double") + base).to("float")
+                self._insert(column, covers.where(face, -1), covers.where(nearness, -1.0))
 
-    def depth(self, column: Lanes) -> Lanes:
+    def at(self, column: Lanes) -> tuple[Lanes, Callable[[Lanes], Layer]]:
+        """How many layers a vector has, and each of them."""
+        return self._count(column), functools.partial(self._layer, column)
+
+    def _count(self, column: Lanes) -> Lanes:
         return self._depth(column).load("i32").to("i64")
 
-    def faces(self, column: Lanes, layer: Lanes) -> Lanes:
-        return self._places(column, layer)[0].load("i32", self.code.width)
+    def _layer(self, column: Lanes, layer: Lanes) -> Layer:
+        return Layer(self._places(column, layer)[0].load("i32", self.code.width), {})
 
     def _insert(self, column: Lanes, *fragment: Lanes) -> None:
         """Behind those that are as near, which came earlier. What it displaces moves back by one."""
-        code, depth = self.code, self.depth(column)
+        code, depth = self.code, self._count(column)
         in_hand = [code.variable(part) for part in fragment]
         with code.counting(0, depth) as layer:
             places = self._places(column, layer)

@@ -1,4 +1,4 @@
-"""The launch of visibility and of generated kernels."""
+"""The launch of generated kernels."""
 
 from typing import Any
 
@@ -6,81 +6,59 @@ import torch
 import triton
 from torch import Tensor
 
-from difffx.render.job import Job, Surface
-from difffx.render.kernels.cuda import raster
-from difffx.render.kernels.cuda.source import load_kernel
-from difffx.render.kernels.launch import Fragments, sizes
+from difffx.render.kernels.cuda.coverage import cover
+from difffx.render.kernels.cuda.loading import UNFUSED
+from difffx.render.kernels.cuda.source import Kernel, load_kernel
+from difffx.render.kernels.launch import Launch
 from difffx.render.kernels.plan import Plan
-from difffx.render.triangles import CULLED_SIGN, check_counts, check_faces, snap
+
+__all__ = ["copies", "cover", "execute"]
 
 # On a mesh a tile is one warp, so that its sums need no shared memory. Flat tiles are long runs of memory.
-_MESH_TILE = {"ROWS": 4, "COLUMNS": 8, "RUN": 1, "num_warps": 1}
-_FLAT_WARPS, _FLAT_RUN = 4, 8
-# With more than 128 registers a thread, too few warps are resident to hide the memory. So a thread takes four pixels,
-# for the widest loads, only while their steps together are fewer than this.
-_STEPS_A_THREAD = 600
-_SORT_BLOCK = 128  # a pixel for each thread: two spill
-_SHARING_LARGE = 4096  # warps: about what an H100 runs at once
-# Fused multiply-adds would round a shader differently from the portable tier, and an edge differently for the two
-# triangles that share it.
-_UNFUSED = {"enable_fp_fusion": False}
+_MESH_TILE = {"ROWS": 4, "COLUMNS": 8, "num_warps": 1}
+_MESH_RUN = 1
+_FLAT_WARPS, _FLAT_RUN = 4, 32
+_FILLING = 2048  # programs that keep an H100 busy: with fewer, each takes a shorter run of frames
+# With more registers than these, too few warps are resident to hide the memory. Up to this bulk a kernel fits in them,
+# so a thread of a lighter one takes several pixels, for wider loads.
+_MOST_REGISTERS, _BULK_A_THREAD = 128, 1450
 
 
-def copies(job: Job) -> tuple[int, int]:
+def copies(launch: Launch) -> tuple[int, int]:
     return 32, 1
 
 
-def execute(plan: Plan, job: Job, tensors: dict[str, Tensor], covered: Fragments | None) -> None:
-    tensors |= covered._asdict() if covered else {}
-    if plan.pullback:
-        tensors["saved"] = tensors["uniforms"].new_empty(len(tensors["face"]) * len(plan.saved) + 1)
-    (height, width), frames = job.size, job.frames
-    if job.surface:
-        tile = _MESH_TILE
-        tiles = triton.cdiv(height, tile["ROWS"]) * triton.cdiv(width, tile["COLUMNS"])
-    else:
-        pixels = next(count for count in (4, 2, 1) if count * len(plan.pixel.steps) < _STEPS_A_THREAD or count == 1)
-        tile = {"ROWS": 1, "COLUMNS": 32 * _FLAT_WARPS * pixels, "RUN": _FLAT_RUN, "num_warps": _FLAT_WARPS}
-        tiles = triton.cdiv(height * width, tile["COLUMNS"])
-    shared = frozenset(source for source, _ in plan.images if source in plan.wanted and len(job.feed.get(source)) == 1)
-    kernel = load_kernel(plan, shared).kernel
-    given: dict[str, Any] = {
-        **tensors,
-        **sizes(plan, job, tensors),
-        **tile,
-        "frames": frames,
-        "copies": len(tensors["sums"]),
-    }
-    with torch.cuda.device_of(tensors["sums"]):
-        launch = kernel[(tiles * triton.cdiv(frames, tile["RUN"]),)]
-        launch(**{name: given[name] for name in (*kernel.arg_names, "num_warps")}, **_UNFUSED)
+def execute(plan: Plan, launch: Launch, tensors: dict[str, Tensor]) -> None:
+    shared = frozenset(
+        source for source, _ in plan.images if source in plan.wanted and len(launch.tensors[source]) == 1
+    )
+    kernel = load_kernel(plan, shared)
+    given: dict[str, Any] = launch.sizes(tensors) | tensors
+    given |= {f"number{index}": number for index, number in enumerate(launch.numbers)}
+    given |= {"frames": launch.frames, "copies": copies(launch)[0], "scale": launch.scale}
+    if covered := launch.covered:
+        given |= covered.tables | {"most_entries": covered.most["entries"]}
+        layers = launch.frames * covered.most["entries"] if plan.listed else covered.most["fragments"]
+        given["saved"] = launch.like.new_empty(layers * len(plan.saved) + 1)
+    tile, tiles, given["run"] = _tiling(plan, launch, kernel)
+    arguments = [given[name] for name in kernel.function.arg_names if name not in tile]
+    if tiles:
+        with torch.cuda.device_of(launch.like):
+            kernel.function[(tiles * triton.cdiv(launch.frames, given["run"]),)](*arguments, **tile, **UNFUSED)
 
 
-def rasterize(surface: Surface, size: tuple[int, int]) -> Fragments:
-    """The same fragments as `visibility.rasterize`: counted, scattered into their pixels' lists, then sorted."""
-    check_faces(surface.faces, surface.screen.shape[1])
-    vertices, faces = snap(surface.screen, surface.near), surface.faces.contiguous()
-    view = vertices.new_tensor([surface.near, surface.far, CULLED_SIGN[surface.cull]])
-    pixels, may_be_large = len(vertices) * size[0] * size[1], size[0] * size[1] > raster.LARGEST_ALONE.value
-    counts = faces.new_zeros(pixels + 1, dtype=torch.int32)
-    scene = vertices, faces, view, vertices.shape[1], len(faces), *size, counts[1:]
-    large = faces.new_zeros(len(vertices) * len(faces) + 1)
-
-    def for_each_triangle(start: Tensor, keys: Tensor, *, fill: bool) -> None:
-        for is_large, programs in ((False, len(vertices) * len(faces)), (True, _SHARING_LARGE))[: 1 + may_be_large]:
-            raster.cover[(programs,)](*scene, large, start, keys, FILL=fill, LARGE=is_large, num_warps=1, **_UNFUSED)
-
-    with torch.cuda.device_of(vertices):
-        for_each_triangle(counts, faces, fill=False)
-        total, deepest = torch.stack([counts.sum(), counts.max()]).tolist()
-        check_counts(total, deepest)
-        start = counts.cumsum(0, dtype=torch.int32)
-        keys, face = faces.new_empty(total + 1), counts.new_empty(total + 1)
-        for_each_triangle(start, keys, fill=True)
-        raster.sort_layers[(triton.cdiv(pixels, _SORT_BLOCK),)](
-            start, keys, face, pixels, BLOCK=_SORT_BLOCK, **_UNFUSED
-        )
-    return Fragments(start, face)
-
-
-cover = rasterize
+def _tiling(plan: Plan, launch: Launch, kernel: Kernel) -> tuple[dict[str, int], int, int]:
+    """The shape of a tile, how many a frame has, and through how many frames a program takes one."""
+    (height, width), rows, columns = launch.size, _MESH_TILE["ROWS"], _MESH_TILE["COLUMNS"]
+    if launch.covered and plan.listed:
+        return _MESH_TILE, triton.cdiv(launch.covered.most["points"], rows * columns), 1
+    if launch.covered:
+        # Left to itself, the assembler would spill to reach 96.
+        limit = {"maxnreg": _MOST_REGISTERS} if kernel.bulk < _BULK_A_THREAD else {}
+        return _MESH_TILE | limit, triton.cdiv(height, rows) * triton.cdiv(width, columns), _MESH_RUN
+    pixels = 1 if plan.interleaved else next((count for count in (4, 2) if count * kernel.bulk < _BULK_A_THREAD), 1)
+    columns = 32 * _FLAT_WARPS * pixels
+    tiles = triton.cdiv(height * width, columns)
+    stands_still = all(len(launch.tensors[source]) == 1 for source in kernel.standing_on)
+    run = min(max(launch.frames * tiles // _FILLING, 1), _FLAT_RUN) if stands_still else 1
+    return {"ROWS": 1, "COLUMNS": columns, "num_warps": _FLAT_WARPS}, tiles, run

@@ -1,0 +1,1 @@
+"""Which triangles cover each pixel, and where their edges pass, written once for a CPU and for CUDA."""
