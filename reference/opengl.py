@@ -188,7 +188,7 @@ class OpenGL:
             pickle.dump((method, arguments), self._worker.stdin, protocol=5)
             self._worker.stdin.flush()
             failure, value = pickle.load(self._worker.stdout)
-        except (EOFError, BrokenPipeError):
+        except EOFError, BrokenPipeError:
             raise RuntimeError("the OpenGL process died; it needs moderngl and an EGL driver such as Mesa's") from None
         if failure:
             raise RuntimeError(f"in the OpenGL process:\n{failure}")

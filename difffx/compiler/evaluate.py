@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -12,7 +12,6 @@ from difffx.compiler.program import Channel, Program
 from difffx.language.stages import Source
 from difffx.language.vec import Value
 
-_Result = TypeVar("_Result")
 _FUNCTIONS = {name: primitive.on_tensors for name, primitive in PRIMITIVES.items()}
 
 
@@ -56,7 +55,7 @@ class _Shelf:
     numbers = itertools.count()
 
 
-def ahead_of_time(function: Callable[..., _Result], *args: Any) -> _Result:
+def ahead_of_time[Result](function: Callable[..., Result], *args: Any) -> Result:
     """A function of plain constants, which `torch.compile` runs once and does not trace."""
     return getattr(_Shelf, _shelve(function, *args)) if torch.compiler.is_compiling() else function(*args)
 

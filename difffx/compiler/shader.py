@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import FrameType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from difffx.compiler.operations import MARKED
 from difffx.compiler.program import Program
@@ -15,8 +15,6 @@ from difffx.language.stages import ATTRIBUTES, SCENE, VARYINGS, Context, Definit
 from difffx.language.vec import Value, Vec, channels_of
 
 _MACHINERY = ("torch.", "difffx.language.", "difffx.compiler.")
-
-T = TypeVar("T")
 
 
 class Shader(NamedTuple):
@@ -38,7 +36,7 @@ class Shader(NamedTuple):
         return {name for program in self.programs for name in program.textures}
 
 
-def once_for_each_kind(function: Callable[[type[Definition]], T]) -> Callable[[type[Definition]], T]:
+def once_for_each_kind[T](function: Callable[[type[Definition]], T]) -> Callable[[type[Definition]], T]:
     return functools.lru_cache(maxsize=256)(function)
 
 

@@ -21,7 +21,7 @@ def _call(name: str, *args: Value, **keywords: Any) -> Value:
         return tracer_of(args).apply(OPERATIONS[name], *args)
     try:
         return COMPOSITES[name](*args, **keywords)
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise Untraceable(f"the operation {name!r} has no form in a shader") from None
 
 
@@ -49,7 +49,7 @@ class Symbol(Symbolic):
         self.tracer, self.index, self.step = tracer, index, step
 
     @property
-    def arguments(self) -> list["Symbol"]:
+    def arguments(self) -> list[Symbol]:
         return [self.tracer.symbols[argument] for argument in self.step.arguments]
 
     @property

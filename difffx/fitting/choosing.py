@@ -23,7 +23,7 @@ class _Solved(NamedTuple):
     problem: Problem
 
     @classmethod
-    def of(cls, problem: Problem) -> "_Solved":
+    def of(cls, problem: Problem) -> _Solved:
         return cls(-math.inf if problem.objection else measure(problem, quick=True).explained, problem)
 
     @property

@@ -62,7 +62,7 @@ class _Course:
     span: float
 
     @classmethod
-    def of(cls, times: list[float], found: Estimates, direction: Monotone, param: Param) -> "_Course":
+    def of(cls, times: list[float], found: Estimates, direction: Monotone, param: Param) -> _Course:
         values, low, high = (np.array(column) for column in found[:3])
         if direction:
             rising = slice(None, None, 1 if direction == "increasing" else -1)

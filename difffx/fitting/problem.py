@@ -57,7 +57,7 @@ class Problem:
     paths: dict[str, tuple[Curve, ...]] = field(default_factory=dict)  # of the followed values, once smoothed
     rivals: list[Values] = field(default_factory=list)
     ruled_out: list[str] = field(default_factory=list)
-    cut: "Cut | None" = None
+    cut: Cut | None = None
     is_laid_out: bool = False  # whether the clip's ends have placed a sprite that vanishes
     has_rough_mask: bool = False  # one that was recovered, and is yet to be refined
     found: frozenset[str] = frozenset()  # what is not free, but was chosen by the fit and may be refined
@@ -218,20 +218,20 @@ class Problem:
         """Take those of these values that the user has not fixed."""
         self.values |= {name: value for name, value in values.items() if self.may_find(name)}
 
-    def branch(self) -> "Problem":
+    def branch(self) -> Problem:
         """A copy to try something on. It shares the frames, the fixed tensors, the random numbers and the history."""
         fixed = self.effect.buffers(recurse=False)
         shared = (self.clip, self.frames, self.generator, self.history, self.report, self.weight, self.clutter)
         return copy.deepcopy(self, {id(part): part for part in (*shared, self.anatomy, self.picture, *fixed)})
 
-    def posed(self, clip: Clip) -> "Problem":
+    def posed(self, clip: Clip) -> Problem:
         """A branch with other pixels for the same frames."""
         other = self.branch()
         other._read(clip)
         other.clutter, other.weight, other.picture, other.steps = None, None, None, {}
         return other
 
-    def window(self, positions: list[int], box: Crop) -> "Problem":
+    def window(self, positions: list[int], box: Crop) -> Problem:
         """A branch of just these frames and this part of the crop, in which all stays where it was."""
         (x, y, width, height), size = box, torch.tensor(self.clip.size[::-1] * 2)
         part = self.posed(self.clip.select(positions, box))
@@ -244,7 +244,7 @@ class Problem:
         part.active, part.is_large = list(range(len(positions))), self.is_large
         return part
 
-    def excerpt(self, positions: list[int], pixels: float) -> "Problem":
+    def excerpt(self, positions: list[int], pixels: float) -> Problem:
         """A branch of just these frames, thinned to about `pixels` in all, whose steps stay out of the history."""
         part, thinning = self.branch(), lattice_step(len(positions) * self.frames[0, 0].numel(), pixels)
         part.clip, part.times, part.step = self.clip.select(positions), self.times[positions], self.step * thinning
@@ -254,7 +254,7 @@ class Problem:
         part.active, part.history, part.is_large = list(range(len(positions))), [], False
         return part
 
-    def adopt(self, branch: "Problem") -> None:
+    def adopt(self, branch: Problem) -> None:
         vars(self).update(vars(branch))
 
     def record(self, stage: str, loss: float) -> None:
@@ -266,25 +266,25 @@ class Problem:
         among = range(len(self.times)) if among is None else among
         return sorted({among[int((index + 0.5) * len(among) / count)] for index in range(count)})
 
-    def view(self, positions: Iterable[int], pixels: float = math.inf) -> "View":
+    def view(self, positions: Iterable[int], pixels: float = math.inf) -> View:
         """These frames, thinned to about `pixels` in all."""
         positions = list(positions)
         thinning = max(1, round(math.sqrt(len(positions) * self.frames[0, 0].numel() / pixels)))
         return View(self, positions, thinning)
 
-    def few_frames(self, among: Sequence[int], pixels: float) -> "View":
+    def few_frames(self, among: Sequence[int], pixels: float) -> View:
         """As many of these frames as `pixels` allows, thinned only when that would be fewer than four."""
         each = self.frames[0, 0].numel()
         count = min(max(round(pixels / each), 4), 16)
         return View(self, self.spread(count, among), lattice_step(count * each, 2.5 * pixels))
 
-    def telling_frames(self, pixels: float) -> "View":
+    def telling_frames(self, pixels: float) -> View:
         """Of the active ones. A mesh's change the most from one to the next, and a quad has the finest detail."""
         return (
             self.view(self.spread(8, self.active), pixels) if self.effect.mesh else self.few_frames(self.active, pixels)
         )
 
-    def chunks(self, frame_pixels: float = math.inf, pixels: int = 2**22) -> Iterable["View"]:
+    def chunks(self, frame_pixels: float = math.inf, pixels: int = 2**22) -> Iterable[View]:
         """Views that cover all frames, each thinned to `frame_pixels`, about `pixels` at a time."""
         thinning = lattice_step(self.frames[0, 0].numel(), frame_pixels)
         count, total = max(1, pixels * thinning**2 // self.frames[0, 0].numel()), len(self.times)

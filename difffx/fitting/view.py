@@ -1,7 +1,5 @@
 """Cheap views of a fit in progress, through which solvers compare it with the clip."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import replace

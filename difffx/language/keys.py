@@ -80,7 +80,7 @@ class _Samples:
     @classmethod
     def of(
         cls, times: np.ndarray, values: np.ndarray, low: np.ndarray, high: np.ndarray, tolerance: float, sign: int
-    ) -> "_Samples":
+    ) -> _Samples:
         # Loose samples half-way between the frames keep the curve from swinging where no frame would see it.
         half_width = (high - low) / 2
         loose = np.abs(np.diff(values)) + 8 * np.maximum(half_width[1:], half_width[:-1])

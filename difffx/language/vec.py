@@ -50,11 +50,11 @@ def map_channels(function: Callable[..., Value], *args: Value) -> Value:
     return Vec(*[function(*row) for row in rows])
 
 
-def _forward(function: Callable[..., Value]) -> Callable[..., "Vec"]:
+def _forward(function: Callable[..., Value]) -> Callable[..., Vec]:
     return lambda *args: map_channels(function, *args)
 
 
-def _reflected(function: Callable[..., Value]) -> Callable[..., "Vec"]:
+def _reflected(function: Callable[..., Value]) -> Callable[..., Vec]:
     return lambda right, left: map_channels(function, left, right)
 
 
@@ -80,7 +80,7 @@ class Vec:
         return f"Vec{self.channels}"
 
     @classmethod
-    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> "Vec":
+    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Vec:
         return map_channels(functools.partial(function, **(kwargs or {})), *args)
 
     __add__, __radd__ = _forward(operator.add), _reflected(operator.add)

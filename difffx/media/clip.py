@@ -63,7 +63,7 @@ class Clip:
     `times` are in seconds; `indices` and `crop`, which is `(x, y, width, height)`, refer to the source.
     """
 
-    _source: "_Source"
+    _source: _Source
     times: tuple[float, ...]
     indices: tuple[int, ...]
     crop: Crop
@@ -71,7 +71,7 @@ class Clip:
     @classmethod
     def from_decoder(
         cls, decoder: Decoder, *, fps: float | None = None, times: Sequence[float] | None = None, start: float = 0.0
-    ) -> "Clip":
+    ) -> Clip:
         """`fps` or `times` replace the decoder's own timestamps, and `start` is added to whichever is used."""
         check_limits(decoder.name, decoder.count, decoder.size)
         if fps is not None and times is not None:
@@ -102,7 +102,7 @@ class Clip:
         times: Sequence[float] | None = None,
         start: float = 0.0,
         premultiplied: bool = False,
-    ) -> "Clip":
+    ) -> Clip:
         """An 8-bit copy of a tensor `(T, C, H, W)` or an array `(T, H, W, C)`, of uint8 or of floats in [0, 1].
 
         C is 1, 3 or 4. Either type may have the other's layout where only that fits. Effects draw `premultiplied`.
@@ -146,7 +146,7 @@ class Clip:
     def __repr__(self) -> str:
         return f"Clip({self.name!r}, {len(self)} frames of {self.size[1]} x {self.size[0]})"
 
-    def select(self, frames: Frames | None = None, crop: Sequence[int] | None = None) -> "Clip":
+    def select(self, frames: Frames | None = None, crop: Sequence[int] | None = None) -> Clip:
         """The frames at these positions in this clip, which keep their times, and `(x, y, width, height)` of it."""
         positions = range(len(self)) if frames is None else self._positions(frames)
         return replace(

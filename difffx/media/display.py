@@ -32,7 +32,7 @@ class Display(NamedTuple):
     channels: int
 
     @classmethod
-    def of(cls, name: str, first: av.VideoFrame, pixel_aspect: float) -> "Display":
+    def of(cls, name: str, first: av.VideoFrame, pixel_aspect: float) -> Display:
         if transfer := _HDR_TRANSFERS.get(first.color_trc):
             raise InputError(
                 f"{name}: it is HDR video ({transfer}), whose colours are not the shader's; record it with HDR off, "

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from itertools import cycle, groupby, pairwise
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,8 +17,6 @@ _BLUE, _ORANGE, _PALE_ORANGE, _SHADE = "#2563eb", "#ea7a1a", "#f8cfa8", "#eceef3
 _STAGE_COLOURS = (_BLUE, _ORANGE, "#0f9d76", "#9b51e0", "#d6336c")
 _MOST_POINTS = 240
 _BEST_PSNR = 100.0  # a frame that is matched exactly has no finite PSNR
-
-_Item = TypeVar("_Item")
 
 
 def charts(outcome: Outcome) -> list[list[Chart]]:
@@ -82,5 +79,5 @@ def _trace(chart: Chart, xs: Sequence[float], ys: Sequence[float], colour: str) 
     chart.shapes += [Dot(point, colour, 2) for point in points if len(points) <= 60]
 
 
-def _thinned(items: list[_Item]) -> list[_Item]:
+def _thinned[Item](items: list[Item]) -> list[Item]:
     return [items[round(place)] for place in np.linspace(0, len(items) - 1, min(len(items), _MOST_POINTS))]

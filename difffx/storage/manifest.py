@@ -45,7 +45,7 @@ def is_unchanged(path: Path) -> bool:
             )
         digests = record.pop("files")
         return digests[path.name] == (_record_digest(record) if path.name == NAME else digest(path.read_bytes()))
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError:
         return False
 
 

@@ -45,7 +45,7 @@ class StoredCurve(NamedTuple):
     """That of a scalar has `keys`, and that of a vector has such a curve for each of its `components`."""
 
     keys: list[StoredKey] = []  # noqa: RUF012
-    components: list["StoredCurve"] = []  # noqa: RUF012
+    components: list[StoredCurve] = []  # noqa: RUF012
 
 
 class StoredImage(NamedTuple):

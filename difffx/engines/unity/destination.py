@@ -86,7 +86,7 @@ def _is_our_package(path: Path) -> bool:
                 for member in archive
                 if member.isfile() and member.name.endswith("/pathname") and (file := archive.extractfile(member))
             }
-    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError):
+    except tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError:
         return False
     return bool(found) and all(
         member.name == f"{guid(file_name)}/pathname" and not member.mtime for member, file_name in found.items()

@@ -124,7 +124,7 @@ def _properties(items: list[Item], file: Path) -> Iterator[Declared]:
                     is_texture = getattr(default, "type", "") == "STRING"
                     value = default.strip('"').lower() if is_texture else _numbers(default)
                     yield Declared(str(name), kind.lower(), _numbers(span[0]) if span else (), value, attributes)
-                except (ValueError, AttributeError):
+                except ValueError, AttributeError:
                     raise Place(file, name.line or 1).refusal(
                         f"the property {name} has no number where one belongs"
                     ) from None

@@ -25,7 +25,7 @@ class Surface(NamedTuple):
     options: dict[str, str]
 
     @classmethod
-    def of(cls, words: list[str]) -> "Surface":
+    def of(cls, words: list[str]) -> Surface:
         function, model, *rest = [*" ".join(words).replace(" :", ":").replace(": ", ":").split(), ""]
         return cls(function, model, {word.partition(":")[0]: word.partition(":")[2] for word in rest})
 

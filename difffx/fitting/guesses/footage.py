@@ -55,7 +55,7 @@ def bounding_box(mask: Tensor) -> tuple[int, int, int, int]:
     return int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1
 
 
-def footage_of(problem: Problem) -> "Footage":
+def footage_of(problem: Problem) -> Footage:
     frames = smoothed(problem.frames)
     weight = None if problem.weight is None else pooled(problem.weight[0, :: problem.step, :: problem.step], CELL) == 1
     footage = Footage.of(frames, changing_pixels(frames, weight))
@@ -78,12 +78,12 @@ class Footage:
     colour: Tensor | None
 
     @classmethod
-    def of(cls, frames: Tensor, changing: Tensor) -> "Footage":
+    def of(cls, frames: Tensor, changing: Tensor) -> Footage:
         if not changing.any():
             return cls(frames, changing, 0, len(frames) - 1, None)
         picked = np.unique(np.linspace(0, len(frames) - 1, _MOST_FRAMES).round().astype(int))
         colour = torch.zeros(4) if frames.shape[1] == 4 else _surrounding_colour(frames[0], changing)
-        whole, deepest, colour = _ends(sampled(frames, changing)[picked], colour)
+        whole, deepest, colour = _ends(sampled(frames, changing)[picked.tolist()], colour)
         return cls(frames, changing, int(picked[whole]), int(picked[deepest]), colour)
 
     @property
@@ -91,7 +91,7 @@ class Footage:
         deepest = self.frames[self.deepest]
         return deepest if self.colour is None else self.colour[:, None, None].expand_as(deepest)
 
-    def reversed(self) -> "Footage":
+    def reversed(self) -> Footage:
         return Footage(self.frames, self.changing, self.deepest, self.whole, None)
 
     def progress(self) -> Tensor:

@@ -19,7 +19,7 @@ class Selection(NamedTuple):
     options: list[tuple[Symbol, list[int]]]
 
     @classmethod
-    def whole(cls, of: Type, always: Symbol) -> "Selection":
+    def whole(cls, of: Type, always: Symbol) -> Selection:
         return cls(of, [(always, list(range(of.size)))])
 
     def read(self, whole: Typed) -> Typed:
@@ -37,11 +37,11 @@ class Selection(NamedTuple):
                 parts[place] = part
         return Typed(whole.type, tuple(parts))
 
-    def member(self, name: str) -> "Selection":
+    def member(self, name: str) -> Selection:
         kind, picked = _member(self.type, name)
         return Selection(kind, [(condition, [places[i] for i in picked]) for condition, places in self.options])
 
-    def item(self, index: Typed) -> "Selection":
+    def item(self, index: Typed) -> Selection:
         """One out of range picks the nearest item: it may stand where a condition keeps it from mattering."""
         if (found := items(self.type)) is None:
             raise Unsupported(f"a {self.type} cannot be indexed")

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from difffx.compiler.symbol import Symbol
 from difffx.shaders.reader.operators import chosen
 from difffx.shaders.reader.scalars import Scalars
 from difffx.shaders.reader.types import Typed
-
-T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -50,7 +48,7 @@ class Flow:
     def kept(self) -> Symbol:
         return self._targets[0].staying
 
-    def aside(self) -> "Flow":
+    def aside(self) -> Flow:
         """A copy, in which code can be tried."""
         flow = Flow(self.scalars)
         flow.memory = dict(self.memory)
@@ -60,7 +58,7 @@ class Flow:
         value = (self.memory if memory is None else memory).get(variable)
         return value or variable.initial()  # type: ignore[misc]
 
-    def branch(self, condition: Symbol, then: Callable[[], T], otherwise: Callable[[], T]) -> tuple[Any, Any]:
+    def branch[T](self, condition: Symbol, then: Callable[[], T], otherwise: Callable[[], T]) -> tuple[Any, Any]:
         """The results of the two, and None for one that a constant condition rules out."""
         if condition.constant is not None:
             return (then(), None) if condition.constant else (None, otherwise())
@@ -99,7 +97,7 @@ class Flow:
         for condition, memory in reversed(target.arrivals):
             self._arrive(condition, memory)
 
-    def _guarded(self, condition: Symbol, run: Callable[[], T]) -> T:
+    def _guarded[T](self, condition: Symbol, run: Callable[[], T]) -> T:
         self._guards.append(condition)
         result = run()
         self._guards.pop()

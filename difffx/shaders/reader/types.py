@@ -22,7 +22,7 @@ class Numeric:
 
 @dataclass(frozen=True)
 class Array:
-    element: "Type"
+    element: Type
     length: int
 
     @property
@@ -35,7 +35,7 @@ class Array:
 
 class Field(NamedTuple):
     name: str
-    type: "Type"
+    type: Type
     semantic: str = ""
 
 
@@ -80,7 +80,7 @@ class Typed:
     def only(self) -> Any:
         return self.parts[0]
 
-    def is_same(self, other: "Typed") -> bool:
+    def is_same(self, other: Typed) -> bool:
         """As far as the shorter goes."""
         return all(ours is theirs for ours, theirs in zip(self.parts, other.parts))
 

@@ -63,7 +63,7 @@ class Function(NamedTuple):
     semantic: str
     parameters: list[Parameter]
     body: Tree
-    unit: "Unit"
+    unit: Unit
 
 
 @dataclass
@@ -71,7 +71,7 @@ class Unit:
     """`functions` stay trees until they are called, so one that is never called may hold anything."""
 
     source: Parsed
-    beneath: "Unit | None"
+    beneath: Unit | None
     functions: dict[str, list[Node]] = field(default_factory=dict)
     structs: dict[str, Tree] = field(default_factory=dict)
     variables: dict[str, Variable] = field(default_factory=dict)
@@ -79,7 +79,7 @@ class Unit:
     settings: dict[str, list[str]] = field(default_factory=dict)
     signatures: dict[str, list[Function]] = field(default_factory=dict)
 
-    def chain(self) -> Iterator["Unit"]:
+    def chain(self) -> Iterator[Unit]:
         unit: Unit | None = self
         while unit:
             yield unit
