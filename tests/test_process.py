@@ -91,6 +91,23 @@ def test_kernels_survive_threads_damage_and_no_cache_at_all(tmp_path):
     assert draw(file) == "compiled", "a file is in the way of every folder"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it relies on where Linux puts new memory")
+def test_kernels_load_into_a_fragmented_address_space():
+    code = """
+import mmap
+from difffx.render.kernels.cpu import lanes, machine
+processor, kept = machine.this_processor(), []
+code = lanes.Code(processor.features)
+code.address("a").store(code.address("a").load(count=code.width) * 1.2345)
+for turn in range(3000):
+    if turn % 100 == 0:
+        with mmap.mmap(-1, 4096):  # it leaves a hole of one page, far from the next
+            kept.append(mmap.mmap(-1, 3 << 30, flags=mmap.MAP_PRIVATE, prot=0))
+    kept.append(machine.compiled("a product", processor, lambda: code))
+"""
+    python("-c", code)
+
+
 def test_the_demo_runs_in_a_bare_checkout_and_leaves_it_as_it_was(tmp_path):
     for folder in "difffx", "data":
         shutil.copytree(ROOT / folder, tmp_path / "checkout" / folder, ignore=shutil.ignore_patterns("__pycache__"))

@@ -136,7 +136,7 @@ def _effect_type(
 
 def _device(name: str) -> torch.device:
     try:
-        return torch.zeros(1, dtype=torch.float64, device=name).add(1).cpu().new_empty(0, device=name).device
+        return torch.zeros(1, device=name).add(1).cpu().new_empty(0, device=name).device
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         raise InputError(f"--device {name}: {str(error).splitlines()[0]}") from error
 

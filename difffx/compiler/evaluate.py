@@ -10,6 +10,7 @@ from torch import Tensor
 from difffx.compiler.operations import PRIMITIVES
 from difffx.compiler.program import Channel, Program
 from difffx.language.stages import Source
+from difffx.language.tensors import constants
 from difffx.language.vec import Value
 
 _FUNCTIONS = {name: primitive.on_tensors for name, primitive in PRIMITIVES.items()}
@@ -30,7 +31,7 @@ class Inputs(Protocol):
 def evaluate(program: Program, inputs: Inputs, like: Tensor) -> dict[Any, Tensor]:
     # As tensors, because with a Python number PyTorch divides by multiplying, which rounds differently.
     numbers = [step.detail for step in program.steps if step.operation == "constant"]
-    constants = list(torch.tensor(numbers[::-1], dtype=like.dtype, device=like.device).unbind()) if numbers else []
+    waiting = list(constants(numbers[::-1], like).unbind()) if numbers else []
     results: list[Any] = []
     for (operation, arguments, detail, _), spent in zip(program.steps, program.spent):
         values = [results[argument] for argument in arguments]
@@ -39,7 +40,7 @@ def evaluate(program: Program, inputs: Inputs, like: Tensor) -> dict[Any, Tensor
         elif operation in _FUNCTIONS:
             results.append(_FUNCTIONS[operation](*values))
         elif operation == "constant":
-            results.append(constants.pop())
+            results.append(waiting.pop())
         elif operation == "input":
             results.append(inputs.read(detail))
         else:

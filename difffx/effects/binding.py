@@ -13,7 +13,7 @@ from difffx.errors import InputError
 from difffx.language.curve import Curve
 from difffx.language.declarations import Param
 from difffx.language.stages import Source
-from difffx.language.tensors import Components, as_tensor, device_among, leaves, plain_defaults, stacked
+from difffx.language.tensors import Components, as_tensor, device_among, leaves, moved_together, plain_defaults, stacked
 from difffx.render import tiers
 from difffx.render.curves import played_together
 from difffx.scene.camera import Camera
@@ -245,17 +245,13 @@ def _is_plain_curve(value: Any, shape: tuple[int, ...]) -> bool:
 
 
 def _joined(values: list[Tensor], device: torch.device, dtype: torch.dtype) -> list[Tensor]:
-    """Those on the CPU stay there if all frames share them, as arguments for a kernel, or else go in one copy."""
-    values = [value if value.dtype == dtype else value.to(dtype) for value in values]
+    """Those on the CPU stay there if all frames share them, as arguments for a kernel, or else go together."""
+    values = [value.to(dtype) if value.is_cpu else value.to(device, dtype) for value in values]
     if device.type == "cpu":
         return values
-    values = [value if value.is_cpu and not value.requires_grad else value.to(device) for value in values]
-    behind = [value for value in values if value.is_cpu]
-    if all([value.ndim == 1 for value in behind]):
-        return values
-    whole = torch.cat([value.flatten() for value in behind]).to(device, non_blocking=device.type == "cuda")
-    parts = list(whole.split([value.numel() for value in behind]))
-    return [parts.pop(0).view(value.shape) if value.is_cpu else value for value in values]
+    values = moved_together(values, device, lambda value: value.requires_grad)
+    stay = all([value.ndim == 1 for value in values if value.is_cpu])
+    return values if stay else moved_together(values, device)
 
 
 def _working_dtype(tensors: Sequence[Tensor]) -> torch.dtype:

@@ -44,9 +44,11 @@ def fitted(asked: Asked) -> Problem:
             return moving.problem
         return _better(_best_of(readings(asked, glance)), moving)
     still = _best_of(readings(asked, glance))
-    # The passes of a sprite that was taken to stand still mean nothing, once it has been seen to move.
+    # Once a sprite has been seen to move, what was found while it was taken to stand still is in doubt: its passes, and
+    # the places of its textures.
     is_cut_short = still.problem.followed and asked.frames is None and len(still.problem.times) < len(asked.clip)
-    if still.problem.is_out_of_time or (still.will_do and not is_cut_short):
+    is_in_doubt = is_cut_short or (still.problem.followed and not measure(still.problem, quick=True).at_noise_floor)
+    if still.problem.is_out_of_time or (still.will_do and not is_in_doubt):
         return still.problem
     moving = _held_and_followed(asked, background)
     return moving.problem if is_cut_short and moving and moving.will_do else _better(still, moving)

@@ -24,32 +24,32 @@ def finesse(problem: Problem, shared: Sequence[str]) -> None:
     names = [*shared, *problem.scanned]
 
     def on_worst_frames(trial: Problem) -> None:
-        judged, errors = problem.spread(_FRAMES), _errors(trial) + ROUNDING
-        worst = torch.multinomial(errors, min(len(errors), _WORST), generator=problem.generator)
+        judged = problem.spread(_FRAMES)
+        worst = torch.multinomial(errors + ROUNDING, min(len(errors), _WORST), generator=problem.generator)
         explore(trial, names, patience=1, thorough=True, positions=sorted(judged[index] for index in worst))
 
     def on_all_frames(trial: Problem) -> None:
         sharpen(trial, names, problem.spread(_FRAMES))
 
     moves: list[Callable[[Problem], None]] = [scan_finely, *([on_all_frames, on_worst_frames] if shared else [])]
-    stale = 0
+    detail = _judged(problem).target.std((2, 3)).mean(1).nan_to_num().cpu()
+    stale, errors, telling = 0, _errors(problem), detail >= 0.5 * detail.median()  # a blank frame shows nothing
     while stale < (_PATIENCE if shared else 1):
-        before = least = _errors(problem).mean()
+        before = errors.mean()
         for move in moves:
-            if problem.is_out_of_time or not _is_uneven(problem):
+            if problem.is_out_of_time or not _is_uneven(errors, telling):
                 return
             move(trial := problem.branch())
             scan(trial)
-            if (error := _errors(trial).mean()) < least:
+            if (found := _errors(trial)).mean() < errors.mean():
                 problem.adopt(trial)
-                least = error
-        stale = 0 if least < _GAIN * before else stale + 1
+                errors = found
+        stale = 0 if errors.mean() < _GAIN * before else stale + 1
 
 
-def _is_uneven(problem: Problem) -> bool:
-    """Whether the frames fit much worse than the best of them shows that the clip allows. A blank one shows nothing."""
-    errors, detail = _errors(problem), _judged(problem).target.std((2, 3)).mean(1).nan_to_num().cpu()
-    return bool(errors.mean() > _UNEVEN * errors[detail >= 0.5 * detail.median()].min().clamp_min(ROUNDING))
+def _is_uneven(errors: Tensor, telling: Tensor) -> bool:
+    """Whether the frames fit much worse than the best of the `telling` ones shows that the clip allows."""
+    return bool(errors.mean() > _UNEVEN * errors[telling].min().clamp_min(ROUNDING))
 
 
 def _errors(problem: Problem) -> Tensor:

@@ -21,6 +21,7 @@ from difffx.fitting.view import View, lattice_step
 from difffx.language.curve import Curve
 from difffx.language.declarations import Param
 from difffx.language.stages import Source
+from difffx.language.tensors import moved_together
 from difffx.media.clip import Clip, Crop
 
 if TYPE_CHECKING:
@@ -83,7 +84,9 @@ class Problem:
                 times = self.times.to(self.device)
                 value = as_given(name, self.params[name], value, times, times)
             if isinstance(value, Tensor):
-                self.values[name] = value.detach().float().cpu().clone()
+                self.values[name] = value.detach().float()
+        on_host = moved_together([*self.values.values()], torch.device("cpu"))
+        self.values = {name: value.clone() for name, value in zip(self.values, on_host)}
         self.animate(*(name for name in self.free if self.params[name].animated))
 
     def _read(self, clip: Clip) -> None:

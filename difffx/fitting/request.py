@@ -14,7 +14,7 @@ from difffx.errors import InputError
 from difffx.fitting.unknowns import BACKGROUND, CLIP_PARAMS, START, Values
 from difffx.language.curve import Curve
 from difffx.language.declarations import Param
-from difffx.language.tensors import as_tensor
+from difffx.language.tensors import as_tensor, moved_together
 from difffx.media.clip import Clip
 from difffx.scene.stage import CAMERA, POSE
 
@@ -63,10 +63,12 @@ def prepared(
             effect.set(**{name: Curve([0.0], value.detach()[..., None])})
     scene = effect.scene(0.0)
     tensors = [(name, scene.value(source), 1) for name, source in effect.sources.items()]
-    for name, tensor, dimensions in tensors + [(name, image, 3) for name, image in effect.textures().items()]:
+    tensors += [(name, image, 3) for name, image in effect.textures().items()]
+    extremes = moved_together([torch.stack(tensor.aminmax()) for _, tensor, _ in tensors], torch.device("cpu"))
+    for (name, tensor, dimensions), ends in zip(tensors, extremes):
         if tensor.ndim > dimensions:
             raise InputError(f"{name} is a batch, and a fit takes a single effect")
-        if not torch.stack(tensor.aminmax()).isfinite().all():  # with no copy of it
+        if not ends.isfinite().all():
             raise InputError(f"{name} must be finite")
     searched = [
         name

@@ -45,12 +45,12 @@ def resized(image: Tensor, size: Sequence[int]) -> Tensor:
 
 def blurred(images: Tensor) -> Tensor:
     """A Gaussian blur at every second row and column, which is all that it leaves room for."""
-    rows, columns = (_blur_matrix(side).to(images.device) for side in images.shape[-2:])
+    rows, columns = (_blur_matrix(side, images.device) for side in images.shape[-2:])
     return rows @ (images @ columns.T)
 
 
 @functools.lru_cache(maxsize=16)
-def _blur_matrix(side: int) -> Tensor:
+def _blur_matrix(side: int, device: torch.device) -> Tensor:
     offsets = torch.arange(side) - (torch.arange(0, side, 2)[:, None] + 0.5)
     weights = torch.exp(-0.5 * (offsets / _BLUR).square()) * (offsets.abs() < 4 * _BLUR)
-    return weights / weights.sum(1, keepdim=True)
+    return (weights / weights.sum(1, keepdim=True)).to(device)

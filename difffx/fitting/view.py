@@ -13,6 +13,7 @@ from difffx.fitting.smoothing import pooled
 from difffx.fitting.unknowns import BACKGROUND, START, Values
 from difffx.language.declarations import State
 from difffx.language.intrinsics import at_most
+from difffx.language.tensors import constants
 from difffx.language.vec import Value
 from difffx.render.draw import Goal, draw, mean_loss
 from difffx.scene.colour import over, premultiply
@@ -97,7 +98,11 @@ class View:
     def background(self, changes: Mapping[str, Tensor] = {}) -> Tensor | None:
         if self.problem.has_alpha or self.picture is not None:
             return None if self.problem.has_alpha else self.picture
-        return changes.get(BACKGROUND, self.problem.values[BACKGROUND]).to(self.problem.device)[..., None, None]
+        colour = changes.get(BACKGROUND, self.problem.values[BACKGROUND])
+        is_plain = colour.ndim == 1 and not colour.requires_grad
+        return (constants(colour.tolist(), self.target) if is_plain else colour.to(self.problem.device))[
+            ..., None, None
+        ]
 
     def coverage(self, changes: Mapping[str, Tensor] = {}, softness: Tensor | float = 0.0) -> Tensor:
         """`(..., T, 1, H, W)`: from 0 where the background is left alone, to 1."""

@@ -1,6 +1,8 @@
 """Values as users give them, turned into tensors and kept by modules without losing a gradient."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+import struct
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -92,6 +94,35 @@ def device_among(values: Sequence[Any]) -> torch.device:
     """Where work on these happens. Whatever is on the CPU goes to join the others."""
     devices = [value.device for value in values if isinstance(value, Tensor) and not value.is_cpu]
     return devices[0] if devices else torch.device("cpu")
+
+
+def moved_together(
+    tensors: Sequence[Tensor], device: torch.device, chosen: Callable[[Tensor], bool] = lambda _: True
+) -> list[Tensor]:
+    """In one copy, since each stalls a GPU. They are of one dtype, and those that move are all on one device."""
+    moves = [tensor.device.type != device.type and chosen(tensor) for tensor in tensors]
+    moving = [tensor for tensor, does in zip(tensors, moves) if does]
+    if not moving:
+        return list(tensors)
+    whole = torch.cat([tensor.flatten() for tensor in moving]).to(device, non_blocking=device.type == "cuda")
+    parts = list(whole.split([tensor.numel() for tensor in moving]))
+    return [parts.pop(0).view(tensor.shape) if does else tensor for tensor, does in zip(tensors, moves)]
+
+
+def constants(numbers: Sequence[float], like: Tensor) -> Tensor:
+    """Not to be edited: a device keeps those that come again."""
+    is_plain = not like.is_cpu and not torch.compiler.is_compiling() and not torch._C._are_functorch_transforms_active()
+    if not is_plain or (
+        like.device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+    ):  # a graph lives longer
+        return torch.tensor(numbers, dtype=like.dtype, device=like.device)
+    return _kept_constants(struct.pack(f"{len(numbers)}d", *numbers), like.dtype, like.device)
+
+
+@functools.lru_cache(maxsize=1024)
+@torch.inference_mode(False)
+def _kept_constants(numbers: bytes, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.tensor(memoryview(numbers).cast("d").tolist(), dtype=dtype, device=device)
 
 
 def entries(state: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:

@@ -21,7 +21,8 @@ def soften(image: Tensor, feed: Feed, surface: Surface) -> Tensor:
     """`image` is `(C, N)`: the colours of the flattened frames."""
     shape, layering = surface.shape, surface.layering
     touched, point, face, word, layer, is_in_front, deepest = _entries(shape.screen.detach(), *shape[1:], *feed.size)
-    pixel, corners = gather(touched[None], point)[0], dict[Source, list[Vec]]()
+    pixel = gather(touched[None], point)[0]
+    corners: dict[Source, list[Vec]] = {}
 
     def corners_of(source: Source) -> list[Vec]:
         if source not in corners:

@@ -9,6 +9,7 @@ from torch import Tensor
 from difffx.compiler.relax import SOFTNESS
 from difffx.language.declarations import Cull
 from difffx.language.stages import Source
+from difffx.language.tensors import constants
 from difffx.render.composite import Layering
 from difffx.render.pipeline import Pass, Recipe
 from difffx.render.shading import CLIP_PLANES, FRAME, PIXELS, WHOLE_FRAME
@@ -69,7 +70,7 @@ class Feed:
         """A uniform as `(..., K)`, or a vertex's attribute as `(..., V, K)`, with its own leading dimensions."""
         held = self._held(source)
         if isinstance(held, list):
-            return self.like.new_full((1,), held[0]) if len(held) == 1 else self.like.new_tensor(held)
+            return self.like.new_full((1,), held[0]) if len(held) == 1 else constants(held, self.like)
         return held.to(self.like.device) if self._is_behind(held) else held
 
     def _is_behind(self, tensor: Tensor) -> bool:
@@ -84,7 +85,7 @@ class Feed:
         scene, like = self.scene, self.like
         if source.group == "vertex":
             mesh = scene.stage.mesh
-            assert mesh
+            assert mesh is not None
             attribute = getattr(mesh, _MESH_PARTS[source.name])
             return like.new_ones(mesh.uv.shape[0], 4) if attribute is None else attribute
         if source.group in ("size", "layer"):

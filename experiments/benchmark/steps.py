@@ -40,7 +40,7 @@ def flat_step(
 ) -> Work:
     frames, side = setting.scaled(frames, side)
     main, noise = _flat_textures(side, setting.device)
-    percent = torch.linspace(0.1, 0.9, frames, device=setting.device)
+    percent = torch.linspace(0.103, 0.897, frames, device=setting.device)  # 8-bit noise would sit on a kink at 0.1
     module = (difffx.Burn if effect == "burn" else difffx.Dissolve)(main, noise, percent=percent, softness=SOFTNESS)
     if scrolls:
         module.fix(noise_offset=percent[:, None] * percent.new_tensor(SCROLL))

@@ -30,7 +30,7 @@ def foreground(view: View) -> Tensor:
     """`(T, H, W)`: where a frame differs from the background."""
     background = view.background()
     contrast = view.target[:, 3] if background is None else (view.target - background).abs().amax(1)
-    return contrast > 0.3 * contrast.flatten()[::7].quantile(0.999).clamp(0.1, 0.6)
+    return contrast > 0.3 * contrast.flatten()[::7].cpu().quantile(0.999).clamp(0.1, 0.6)
 
 
 def reprojection_cost(view: View) -> Callable[[Values], Tensor]:

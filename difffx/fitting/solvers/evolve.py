@@ -31,7 +31,7 @@ def evolve(
     """Distinct local optima, best first, with their costs. `cost` takes `batch` candidates along a first dimension."""
 
     def evaluate(points: Tensor) -> Tensor:
-        return torch.cat([cost(unknowns.decode(part)).cpu() for part in points.split(batch)]).nan_to_num(math.inf)
+        return torch.cat([cost(unknowns.decode(part)) for part in points.split(batch)]).cpu().nan_to_num(math.inf)
 
     points = scattered(unknowns.encode(start), samples, generator, near_start=near_start)
     points = points[evaluate(points).argsort(stable=True)[:survivors]]

@@ -75,7 +75,8 @@ class Newton:
             slopes = self.sample.slopes(self.changes(some), soft, self.smooth, root).flatten(-2)
             normals.append(slopes @ slopes.mT)
             gradients.append((residual * root).flatten(-2)[..., None, :] @ slopes.mT)
-        normal, gradient = (torch.cat(parts).cpu().nan_to_num(0, 0, 0) for parts in (normals, gradients))
+        both = torch.cat([torch.cat(normals), torch.cat(gradients)], -2).cpu().nan_to_num(0, 0, 0)
+        normal, gradient = both[..., :-1, :], both[..., -1:, :]
         return (self.spread.mT @ normal @ self.spread).sum(1), (gradient @ self.spread).sum((1, 2))
 
 

@@ -87,7 +87,7 @@ def _nudge(problem: Problem, name: str) -> None:
     param = problem.params[name]
     for view in problem.chunks(min(_FRAME_PIXELS, 2**22 / len(problem.times))):
         tried = view.values()[name] + _NUDGE * param.span * torch.tensor([0, -0.25, 0.25, -0.5, 0.5, -1, 1])[:, None]
-        errors = torch.stack([view.error({name: row}, per_frame=True).cpu() for row in tried])
+        errors = torch.stack([view.error({name: row}, per_frame=True) for row in tried]).cpu()
         view.commit({name: tried.gather(0, errors.argmin(0, keepdim=True))[0]})
 
 
@@ -153,7 +153,7 @@ def _bisect(
     slack: float = 0.0,
 ) -> Tensor:
     """From a grid of values for each frame, close in on the best one and on both ends of those that fit as well."""
-    errors = torch.stack([error(row).cpu() for row in tried])
+    errors = torch.stack([error(row) for row in tried]).cpu()
     while True:
         least, best = errors.min(0)
         equal = errors <= least * (1 + share) + _ROUNDING + slack
@@ -163,4 +163,4 @@ def _bisect(
             return torch.stack([best, low, high])
         spacing, halvings = spacing / 2, halvings - 1
         more = torch.stack([best - spacing, best + spacing, low - spacing, high + spacing]).clamp(*bounds)
-        tried, errors = torch.cat([tried, more]), torch.cat([errors, torch.stack([error(row).cpu() for row in more])])
+        tried, errors = torch.cat([tried, more]), torch.cat([errors, torch.stack([error(row) for row in more]).cpu()])

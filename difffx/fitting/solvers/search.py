@@ -54,8 +54,7 @@ def explore(
             problem.values[name] = torch.lerp(
                 *problem.params[name].bounds(), torch.rand(problem.params[name].shape, generator=problem.generator)
             )
-    search = _Search(problem, names, positions or _some_frames(problem))
-    search.levels = _MANY_LEVELS if thorough else _LEVELS
+    search = _Search(problem, names, positions or _some_frames(problem), thorough)
     search.start(starts(search.view) if starts else {})
     stale = 0
     for turn, feature in enumerate(itertools.cycle(search.features)):
@@ -83,7 +82,8 @@ def _some_frames(problem: Problem) -> list[int]:
 
 
 class _Search:
-    def __init__(self, problem: Problem, names: Sequence[str], positions: list[int]) -> None:
+    def __init__(self, problem: Problem, names: Sequence[str], positions: list[int], thorough: bool = False) -> None:
+        self.thorough, self.levels = thorough, _MANY_LEVELS if thorough else _LEVELS
         self.problem, self.generator, self.view = problem, problem.generator, problem.view(positions, 2**18)
         values = self.view.values()
         self.box = {name: problem.bounds(name, values[name]) for name in names}
@@ -94,7 +94,7 @@ class _Search:
         self.judge = self._solver(_JUDGING_POINTS)
         self.best = self.unknowns.encode(values)
         self.cost = self.first_cost = float(self.judge.costs(self.best[None]))
-        self.optima, self.levels = [self.best[None]], _LEVELS
+        self.optima = [self.best[None]]
 
     def start(self, guesses: Values) -> None:
         """From these `(N, ...)` values, or from all over the ranges."""
@@ -108,7 +108,7 @@ class _Search:
         present, frames = self.unknowns.decode(self.best), len(self.view.positions)
         sample = sample_of(self.view, _SCREENING_POINTS // frames)
         levels, softness = self._levels(present), 0.02 * float(self._random()) ** 2 + HARD
-        if self.levels > _LEVELS and levels:
+        if self.thorough and levels:
             screen = Screen(sample, levels, softness, {})
         else:  # Any colours will do, so long as they differ: those in hand may have faded a misplaced feature away.
             painted = {name: self._random(*present[name].shape) for name in self.colours}
@@ -229,7 +229,7 @@ class _Search:
                 shifted = across + (2 * self._random(len(low)) - 1) / self.levels
                 if self._random() < 0.5:
                     shares = 0.5 + 0.5 * (1 - 1 / self.levels) * shifted
-                elif self.levels > _LEVELS:
+                elif self.thorough:
                     shares = torch.tensor(self.view.positions) / max(len(self.problem.times) - 1, 1) + _EASING * shifted
                 else:
                     shares = (present[name] - low) / (high - low) + 0.2 * self._random() ** 2 * across

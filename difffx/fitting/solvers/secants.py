@@ -62,9 +62,10 @@ def linearise(
         for _ in range(_ATTEMPTS):
             steps = _steps(view, group)
             changes = _changes(view, group, values, steps, softness, cell).mul_(root_weight).flatten(2)
-            if changes.flatten(1).any(1).all():
+            products = (changes.flatten(1) @ changes.flatten(1).T).cpu()
+            if products.diagonal().all():
                 shown = steps, changes
-            if _adapt(view, group, changes.flatten(1), wanted):
+            if _adapt(view, group, products, wanted):
                 break
         # Along a hard edge a step moves either whole pixels or none, and one that moves none says nothing.
         steps, changes = shown or (steps, changes)
@@ -103,14 +104,14 @@ def _changes(view: View, group: tuple[str, ...], values: Values, steps: Tensor, 
     return torch.cat(changes)
 
 
-def _adapt(view: View, group: tuple[str, ...], changes: Tensor, wanted: float) -> bool:
-    """Resize the group's steps, and say whether they were about right.
+def _adapt(view: View, group: tuple[str, ...], products: Tensor, wanted: float) -> bool:
+    """Resize the group's steps by the `products` of their changes, and say whether they were about right.
 
     The steps also turn to lie along and across the loss's valleys. A step along an axis flips pixels that a step
     along a valley would not, which makes the valley look steep and the solver crawl.
     """
     spans = _spans(view, group)
-    energies, directions = torch.linalg.eigh((changes @ changes.T).cpu())
+    energies, directions = torch.linalg.eigh(products)
     turned = directions.T @ _steps(view, group)
     lengths = (turned / spans).norm(dim=1)
     growth = ((wanted / energies.clamp_min(1e-20)) ** 0.6).clamp(1 / 8, 8)

@@ -31,6 +31,7 @@ class Frame:
             for name in each.outputs
         }
         self._sums = {name: code.variable(code.vector(0)) for name in plan.sums if name in summed}
+        self._earlier = {name: code.variable(code.vector(0)) for name in self._sums}
         self.learn({})
 
     def from_table(self, channel: Channel, frame: Lanes) -> Lanes:
@@ -54,8 +55,15 @@ class Frame:
             self._sums[name].set(live.where(total + outputs[name], total))
         return outputs
 
+    def set_sums_aside(self) -> None:
+        """A float32 that takes many small terms loses their last bits."""
+        for total, earlier in zip(self._sums.values(), self._earlier.values()):
+            earlier.set(earlier.get() + total.get())
+            total.set(0.0)
+
     def hand_in_sums(self) -> None:
-        for name, total in self._sums.items():
+        self.set_sums_aside()
+        for name, total in self._earlier.items():
             place = self.code.address("sums").at(
                 self.index * len(self.plan.sums) + self.plan.sums.index(name), "double"
             )

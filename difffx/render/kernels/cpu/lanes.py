@@ -100,6 +100,10 @@ class Lanes(Number):
         name = f"masked.{'load' if self.count == 1 else 'gather'}.{zero.suffix}.{self.suffix}"
         return self.code.intrinsic(name, kind, zero.count, [self, "i32 4", mask, zero])
 
+    def prefetch(self) -> None:
+        """Into the second cache. Any address will do."""
+        self.code.intrinsic("prefetch.p0", "void", 1, [self, "i32 0", "i32 2", "i32 1"])
+
     def reloaded(self, kind: str) -> Lanes:
         """From memory for certain, which is quicker than picking a lane out of a register."""
         return self.code.emit(kind, 1, f"load volatile {kind}, {self}")

@@ -14,6 +14,7 @@ from difffx.render.kernels.cpu.maths import larger, smaller
 from difffx.render.kernels.cpu.stacks import Entries, Stacks
 from difffx.render.kernels.plan import Plan
 from difffx.render.kernels.standing import standing
+from difffx.render.pipeline import TARGET
 from difffx.render.shading import PLACE
 
 BAND = 8  # rows
@@ -49,7 +50,14 @@ class _Bands:
                         step: at.load(count=code.width) for step, at in zip(self.standing, self._places())
                     }
                     layers = Layers(frame, *stacks.at(self.column)) if stacks else None
-                    _pixels(frame, layers, self.row * self.width + self.column, self.inside)
+                    _pixels(
+                        frame,
+                        layers,
+                        self.row * self.width + self.column,
+                        self.inside,
+                        self.column + code.width <= self.width,
+                    )
+                frame.set_sums_aside()
             frame.hand_in_sums()
 
     def _has_moved(self) -> Lanes:
@@ -85,29 +93,40 @@ def _points(code: Code, plan: Plan) -> None:
             entries = Entries(code, index, code.integers(range(code.width)).to("i64") + first, count)
             for axis, place in enumerate((entries.pixel % width, entries.pixel / width)):
                 frame.known[Channel(PLACE, axis)] = place.to("float") + 0.5
-            _pixels(frame, Layers(frame, entries.depth, entries.at), entries.pixel.to("i64"), entries.inside)
+            _pixels(frame, Layers(frame, entries.depth, entries.at), entries.pixel.to("i64"), entries.inside, None)
         frame.hand_in_sums()
 
 
-def _pixels(frame: Frame, layers: Layers | None, pixel: Lanes, inside: Lanes) -> None:
+def _pixels(frame: Frame, layers: Layers | None, pixel: Lanes, inside: Lanes, is_whole: Lanes | None) -> None:
     """`pixel` is each lane's place in the frame, or the first's if the others follow it."""
     code, plan, in_image = frame.code, frame.plan, _addressing(frame, pixel)
     known = frame.known | (layers.composite() if layers else {})
     images = {source: (f"image{number}", width) for number, (source, width) in enumerate(plan.images)}
     images[SEED] = "seed", plan.channels
 
+    def within_the_frame(access: Callable[[Lanes | None], list[Lanes]]) -> list[Lanes]:
+        if is_whole is None or plan.interleaved or "avx512f" in code.features:  # only there is a mask free
+            return access(inside)
+        return code.either(is_whole, lambda: access(None), lambda: access(inside))
+
     def read(channel: Channel) -> Lanes:
         if channel in known:
             return known[channel]
-        return in_image(*images[channel.source], channel.channel).load(mask=inside)
+        place = in_image(*images[channel.source], channel.channel)
+        if place.count == 1 and channel.source in (TARGET, SEED):  # a band is too short for the CPU to see it coming
+            place.at(images[channel.source][1] * code.number("height") * code.number("width")).prefetch()
+        return within_the_frame(lambda mask: [place.load(count=code.width, mask=mask)])[0]
+
+    def write(mask: Lanes | None) -> list[Lanes]:
+        for name, value in outputs.items():
+            if not isinstance(name, Gradient) and not plan.total:
+                in_image("result", plan.channels, name).store(code.vector(value), mask)
+            elif isinstance(name, Gradient) and isinstance(name.of, Channel) and name.of.source in images:
+                in_image(*images[name.of.source], name.of.channel, "_gradient").increase(code.vector(value), mask)
+        return []
 
     outputs = frame.outputs(frame.passes[plan.pixel], read, inside)
-    for name, value in outputs.items():
-        if not isinstance(name, Gradient) and not plan.total:
-            in_image("result", plan.channels, name).store(value, inside)
-        elif isinstance(name, Gradient) and isinstance(name.of, Channel) and name.of.source in images:
-            image, width = images[name.of.source]
-            in_image(image, width, name.of.channel, "_gradient").increase(code.vector(value), inside)
+    within_the_frame(write)
     if layers and plan.pullback:
         layers.pull_back(outputs)
 

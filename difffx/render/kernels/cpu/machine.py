@@ -51,7 +51,8 @@ def compiled(what: object, processor: Processor, write: Callable[[], Code]) -> C
     with _COMPILING:
         stored = cache.read(key) or cache.write(key, _compile(write(), processor))
         header, _, machine_code = stored.partition(b"\n")
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target(processor))
+        # LLVM's own memory manager may put code and constants over 2 GiB apart, which aborts the process.
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target(processor), use_lmm=True)
         engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
         engine.finalize_object()
     function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("kernel"))
