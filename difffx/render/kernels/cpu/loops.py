@@ -7,13 +7,14 @@ from contextlib import contextmanager
 
 from difffx.compiler.derivatives import SEED, Gradient
 from difffx.compiler.program import Channel, needed_for
+from difffx.render.kernels.cpu.evaluation import Evaluation
 from difffx.render.kernels.cpu.frame import Frame
 from difffx.render.kernels.cpu.lanes import Code, Lanes
 from difffx.render.kernels.cpu.layers import Layers
 from difffx.render.kernels.cpu.maths import larger, smaller
 from difffx.render.kernels.cpu.stacks import Entries, Stacks
 from difffx.render.kernels.plan import Plan
-from difffx.render.kernels.standing import standing
+from difffx.render.kernels.standing import columnar, standing
 from difffx.render.pipeline import TARGET
 from difffx.render.shading import PLACE
 
@@ -32,6 +33,7 @@ def written(plan: Plan, features: frozenset[str]) -> Code:
 class _Bands:
     def __init__(self, code: Code, plan: Plan) -> None:
         self.plan, self.code, self.standing = plan, code, standing(plan, across_rows=True)
+        self.columnar = columnar(plan)
         self.height, self.width = code.number("height"), code.number("width")
         with (
             code.counting(code.number("first_row"), self.height, code.number("row_stride")) as self.band,
@@ -39,24 +41,18 @@ class _Bands:
         ):
             self.frame = frame = Frame(code, plan, index)
             is_new, pixel = self._has_moved(), frame.passes[plan.pixel]
+            with self._columns():
+                self._keep(pixel.branch(), self.columnar, self.band + BAND)
             with code.counting(self.band, smaller(self.band + BAND, self.height)) as self.row:
                 frame.learn({Channel(PLACE, 1): self.row.to("float") + 0.5})
                 with code.when(is_new), self._columns():
-                    for place, value in zip(self._places(), pixel.branch().run(self.standing, frame.known.__getitem__)):
-                        place.store(value)
+                    self._keep(self._recall(pixel.branch(), self.columnar, self.band + BAND), self.standing, self.row)
                 stacks = Stacks(code, index, self.row) if plan.layer else None
                 with self._columns():
-                    pixel.results |= {
-                        step: at.load(count=code.width) for step, at in zip(self.standing, self._places())
-                    }
+                    self._recall(self._recall(pixel, self.columnar, self.band + BAND), self.standing, self.row)
                     layers = Layers(frame, *stacks.at(self.column)) if stacks else None
-                    _pixels(
-                        frame,
-                        layers,
-                        self.row * self.width + self.column,
-                        self.inside,
-                        self.column + code.width <= self.width,
-                    )
+                    is_whole = self.column + code.width <= self.width
+                    _pixels(frame, layers, self.row * self.width + self.column, self.inside, is_whole)
                 frame.set_sums_aside()
             frame.hand_in_sums()
 
@@ -77,12 +73,21 @@ class _Bands:
             self.inside = columns < self.width.to("i32")
             self.frame.known[Channel(PLACE, 0)] = columns.to("float") + 0.5
             yield
+        del self.frame.known[Channel(PLACE, 0)]
 
-    def _places(self) -> list[Lanes]:
-        """Of what stands still."""
-        vector = self.column * BAND + (self.row - self.band) * self.code.width
-        own = self.code.address("scratch").at(vector * len(self.standing))
-        return [own.at(place * self.code.width) for place in range(len(self.standing))]
+    def _keep(self, evaluation: Evaluation, steps: list[int], row: Lanes) -> None:
+        for place, value in zip(self._places(row), evaluation.run(steps, self.frame.known.__getitem__)):
+            place.store(value)
+
+    def _recall(self, evaluation: Evaluation, steps: list[int], row: Lanes) -> Evaluation:
+        evaluation.results |= {step: at.load(count=self.code.width) for step, at in zip(steps, self._places(row))}
+        return evaluation
+
+    def _places(self, row: Lanes) -> list[Lanes]:
+        """In the scratch, which has a row for what stands still in each of the band's, and then one for all of them."""
+        count, width = max(len(self.standing), len(self.columnar)), self.code.width
+        first = ((row - self.band) * ((self.width + width - 1) & -width) + self.column) * count
+        return [self.code.address("scratch").at(first + place * width) for place in range(count)]
 
 
 def _points(code: Code, plan: Plan) -> None:

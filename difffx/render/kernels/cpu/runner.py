@@ -15,7 +15,7 @@ from difffx.render.kernels.cpu.texels import PACKET
 from difffx.render.kernels.cpu.threads import in_parallel, workers_for
 from difffx.render.kernels.launch import Launch
 from difffx.render.kernels.plan import Plan
-from difffx.render.kernels.standing import standing
+from difffx.render.kernels.standing import columnar, standing
 
 __all__ = ["copies", "cover", "execute"]
 
@@ -50,7 +50,7 @@ def execute(plan: Plan, launch: Launch, tensors: dict[str, Tensor]) -> None:
     if launch.covered:
         layers, tensors = launch.covered.most["longest" if plan.listed else "deepest"], tensors | launch.covered.tables
         own["stacks"] = _room(workers, 2 * layers + 3, vectors, kernel.width)
-    own["scratch"] = _room(workers, layers if launch.covered else BAND * vectors, saved, kernel.width)
+    own["scratch"] = _room(workers, layers if launch.covered else (BAND + 1) * vectors, saved, kernel.width)
     numbers |= {name: tensor.data_ptr() for name, tensor in tensors.items()}
 
     def work(worker: int) -> None:
@@ -69,7 +69,7 @@ def _kernel(plan: Plan, processor: Processor) -> tuple[Compiled, int]:
     tables = plan.tabled, plan.numbers, plan.images, plan.textures, plan.corners
     key = programs, tables, sorted(plan.wanted), sorted(plan.animated), plan.start, plan.total, plan.interleaved
     kernel = compiled(key, processor, lambda: written(plan, processor.features))
-    return kernel, len(standing(plan, across_rows=True)) + len(recalled(plan))
+    return kernel, max(map(len, (standing(plan, across_rows=True), columnar(plan), recalled(plan))))
 
 
 def _room(*shape: int) -> Tensor:

@@ -8,7 +8,6 @@ from difffx.render.kernels.cpu.lanes import Lanes
 from difffx.render.kernels.cpu.maths import larger, smaller
 
 PACKET = 8  # floats: two texels, at the most
-_PERMUTE = "x86.avx512.vpermi2var.ps.512"
 
 
 class Table(NamedTuple):
@@ -29,7 +28,7 @@ class Table(NamedTuple):
         """Each channel at each index. Two indices are as a rule neighbours in a row."""
         code, planes, size = self.width.code, [self.planes[c] for c in channels], self.height * self.width
         gathered = functools.partial(self._in_pairs if len(indices) == 2 else self._gathered, indices, channels)
-        if "avx512f" not in code.features:
+        if "avx2" not in code.features:
             return gathered()
         # Where the lanes run along one row, two registers hold all that they want.
         centre = (indices[0][0] + indices[-1][code.width - 1] + 1) >> 1
@@ -37,13 +36,11 @@ class Table(NamedTuple):
         places = [index - first for index in indices]
 
         def permuted() -> list[Lanes]:
-            lane, values = code.integers(range(code.width)), []
-            for plane in planes:
-                low, high = (plane.at(first + skip).load(mask=lane + skip < size) for skip in (0, code.width))
-                values += [code.intrinsic(_PERMUTE, "float", code.width, [low, place, high]) for place in places]
-            return values
+            halves = [[plane.at(first + skip).load(count=code.width) for skip in (0, code.width)] for plane in planes]
+            return [_picked(low, high, place) for low, high in halves for place in places]
 
-        return code.either((places[0] | places[-1]).is_index_below(2 * code.width).all(), permuted, gathered)
+        is_possible = (places[0] | places[-1]).is_index_below(2 * code.width).all() & (size >= 2 * code.width)
+        return code.either(is_possible, permuted, gathered)
 
     def accumulate(self, index: Lanes, amounts: dict[int, Lanes], live: Lanes) -> None:
         """To each channel's gradient. Lanes may share a texel, so they take turns."""
@@ -79,6 +76,15 @@ def _within(index: Lanes, count: Lanes) -> Lanes:
     last = (count - 1).to("float")
     positive = (index > 0).where(index, 0.0)
     return (positive < last).where(positive, last).to("i32")
+
+
+def _picked(low: Lanes, high: Lanes, place: Lanes) -> Lanes:
+    """Each lane's own out of two vectors."""
+    code = low.code
+    if "avx512f" in code.features:
+        return code.intrinsic("x86.avx512.vpermi2var.ps.512", "float", code.width, [low, place, high])
+    low, high = (code.intrinsic("x86.avx2.permps", "float", code.width, [half, place]) for half in (low, high))
+    return (place < code.width).where(low, high)
 
 
 def _packets(table: Lanes, firsts: Lanes, length: int) -> list[Lanes]:
