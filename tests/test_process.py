@@ -99,11 +99,11 @@ from difffx.render.kernels.cpu import lanes, machine
 processor, kept = machine.this_processor(), []
 code = lanes.Code(processor.features)
 code.address("a").store(code.address("a").load(count=code.width) * 1.2345)
-for turn in range(3000):
-    if turn % 100 == 0:
-        with mmap.mmap(-1, 4096):  # it leaves a hole of one page, far from the next
-            kept.append(mmap.mmap(-1, 3 << 30, flags=mmap.MAP_PRIVATE, prot=0))
-    kept.append(machine.compiled("a product", processor, lambda: code))
+kept += [mmap.mmap(-1, 4096) for _ in range(5000)]  # they fill the holes that there are
+for pages in (1, 2, 3):
+    with mmap.mmap(-1, 4096 * pages):  # it leaves a small hole, far from the next
+        kept.append(mmap.mmap(-1, (3 << 30) + 4096, flags=mmap.MAP_PRIVATE, prot=0))
+    kept += [machine.compiled("a product", processor, lambda: code) for _ in range(300)]
 """
     python("-c", code)
 

@@ -1,7 +1,8 @@
-"""The steps of twenty transitions from a folder, beside Dr.Jit. The two take turns, so that both meet the same load."""
+"""The steps of twenty transitions from a folder, beside Dr.Jit."""
 
 import statistics
 import time
+import timeit
 from pathlib import Path
 
 import click
@@ -11,6 +12,7 @@ from experiments.benchmark.steps import imported_step
 from experiments.common import markdown
 
 _SHADERS, _REPEATS = 20, 5
+_SETTLING = 0.3  # seconds, for the other's idle threads to stop spinning
 
 
 @click.command(help=__doc__)
@@ -21,8 +23,7 @@ def main(folder: Path, quick: bool) -> None:
     for path in paths[:: max(len(paths) // _SHADERS, 1)][:_SHADERS]:
         works = [imported_step(path, 32, 512, how, Setting("cpu", folder, quick)) for how in ("fused", "drjit")]
         (loss, _), (their_loss, _) = (work() for work in works)
-        turns = [[_seconds(work) for work in works] for _ in range(_REPEATS)]
-        ours, theirs = map(statistics.median, zip(*turns))
+        ours, theirs = map(_seconds, works)
         ratios.append(theirs / ours)
         times = {
             "Ours": f"{1000 * ours:.0f} ms",
@@ -35,9 +36,8 @@ def main(folder: Path, quick: bool) -> None:
 
 
 def _seconds(work: Work) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
+    time.sleep(_SETTLING)
+    return statistics.median(timeit.repeat(work, number=1, repeat=_REPEATS))
 
 
 if __name__ == "__main__":

@@ -2,23 +2,23 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-from difffx.compiler.derivatives import SEED, Gradient
 from difffx.compiler.program import Channel, needed_for
 from difffx.render.kernels.cpu.evaluation import Evaluation
 from difffx.render.kernels.cpu.frame import Frame
 from difffx.render.kernels.cpu.lanes import Code, Lanes
 from difffx.render.kernels.cpu.layers import Layers
 from difffx.render.kernels.cpu.maths import larger, smaller
+from difffx.render.kernels.cpu.pixels import Pixels, PixelsInARow
 from difffx.render.kernels.cpu.stacks import Entries, Stacks
 from difffx.render.kernels.plan import Plan
-from difffx.render.kernels.standing import columnar, standing
-from difffx.render.pipeline import TARGET
+from difffx.render.kernels.standing import columnar, standing, waves
 from difffx.render.shading import PLACE
 
 BAND = 8  # rows
+_STRETCH = 8  # vectors
 
 
 def written(plan: Plan, features: frozenset[str]) -> Code:
@@ -41,20 +41,44 @@ class _Bands:
         ):
             self.frame = frame = Frame(code, plan, index)
             is_new, pixel = self._has_moved(), frame.passes[plan.pixel]
-            with self._columns():
+            with self._columns(0, self.width):
                 self._keep(pixel.branch(), self.columnar, self.band + BAND)
             with code.counting(self.band, smaller(self.band + BAND, self.height)) as self.row:
                 frame.learn({Channel(PLACE, 1): self.row.to("float") + 0.5})
-                with code.when(is_new), self._columns():
+                with code.when(is_new), self._columns(0, self.width):
                     self._keep(self._recall(pixel.branch(), self.columnar, self.band + BAND), self.standing, self.row)
-                stacks = Stacks(code, index, self.row) if plan.layer else None
-                with self._columns():
-                    self._recall(self._recall(pixel, self.columnar, self.band + BAND), self.standing, self.row)
-                    layers = Layers(frame, *stacks.at(self.column)) if stacks else None
-                    is_whole = self.column + code.width <= self.width
-                    _pixels(frame, layers, self.row * self.width + self.column, self.inside, is_whole)
+                self._row(Stacks(code, index, self.row) if plan.layer else None)
                 frame.set_sums_aside()
             frame.hand_in_sums()
+
+    def _row(self, stacks: Stacks | None) -> None:
+        """A stretch at a time, with a loop for each of the waves and one for the rest."""
+        code, frame, stretch = self.code, self.frame, _STRETCH * self.code.width
+        column = self.width & -code.width
+        last = Pixels(frame, self.row * self.width + column, self._within(column)[1]).copied()
+        with code.counting(0, self.width, stretch) as first:
+            kept: dict[int, Lanes] = {}
+            for wave in waves(self.plan, {*self.standing, *self.columnar}):
+                with self._vectors(first, last, kept) as (pixels, evaluation):
+                    for step, value in zip(wave, evaluation.run(wave, pixels.read)):
+                        kept[step] = code.room(f"[{stretch} x float], align 64")
+                        kept[step].at(self.column - first).store(value)
+            with self._vectors(first, last, kept) as (pixels, evaluation):
+                pixels.finish(evaluation, Layers(frame, *stacks.at(self.column)) if stacks else None)
+
+    @contextmanager
+    def _vectors(
+        self, first: Lanes, last: dict[Channel, Lanes], kept: dict[int, Lanes]
+    ) -> Iterator[tuple[Pixels, Evaluation]]:
+        """Those of one stretch, each with all that has been computed for it."""
+        frame, width = self.frame, self.code.width
+        with self._columns(first, smaller(first + _STRETCH * width, self.width)):
+            evaluation = self._recall(frame.passes[self.plan.pixel].branch(), self.columnar, self.band + BAND)
+            self._recall(evaluation, self.standing, self.row)
+            evaluation.results |= {step: room.at(self.column - first).load(count=width) for step, room in kept.items()}
+            place = frame, self.row * self.width + self.column, self.inside
+            is_whole = self.column + width <= self.width
+            yield Pixels(*place) if self.plan.interleaved else PixelsInARow(*place, is_whole, last), evaluation
 
     def _has_moved(self) -> Lanes:
         """Whether what stands still as a rule is new in this frame."""
@@ -67,13 +91,17 @@ class _Bands:
         return functools.reduce(operator.or_, changes, frame.index.equals(first))
 
     @contextmanager
-    def _columns(self) -> Iterator[None]:
-        with self.code.counting(0, self.width, self.code.width) as self.column:
-            columns = self.code.integers(range(self.code.width)) + self.column.to("i32")
-            self.inside = columns < self.width.to("i32")
+    def _columns(self, first: Lanes | int, end: Lanes) -> Iterator[None]:
+        with self.code.counting(first, end, self.code.width) as self.column:
+            columns, self.inside = self._within(self.column)
             self.frame.known[Channel(PLACE, 0)] = columns.to("float") + 0.5
             yield
         del self.frame.known[Channel(PLACE, 0)]
+
+    def _within(self, first: Lanes) -> tuple[Lanes, Lanes]:
+        """A vector's columns, and which of them the row has."""
+        columns = self.code.integers(range(self.code.width)) + first.to("i32")
+        return columns, columns < self.width.to("i32")
 
     def _keep(self, evaluation: Evaluation, steps: list[int], row: Lanes) -> None:
         for place, value in zip(self._places(row), evaluation.run(steps, self.frame.known.__getitem__)):
@@ -98,52 +126,6 @@ def _points(code: Code, plan: Plan) -> None:
             entries = Entries(code, index, code.integers(range(code.width)).to("i64") + first, count)
             for axis, place in enumerate((entries.pixel % width, entries.pixel / width)):
                 frame.known[Channel(PLACE, axis)] = place.to("float") + 0.5
-            _pixels(frame, Layers(frame, entries.depth, entries.at), entries.pixel.to("i64"), entries.inside, None)
+            pixels = Pixels(frame, entries.pixel.to("i64"), entries.inside)
+            pixels.finish(frame.passes[plan.pixel], Layers(frame, entries.depth, entries.at))
         frame.hand_in_sums()
-
-
-def _pixels(frame: Frame, layers: Layers | None, pixel: Lanes, inside: Lanes, is_whole: Lanes | None) -> None:
-    """`pixel` is each lane's place in the frame, or the first's if the others follow it."""
-    code, plan, in_image = frame.code, frame.plan, _addressing(frame, pixel)
-    known = frame.known | (layers.composite() if layers else {})
-    images = {source: (f"image{number}", width) for number, (source, width) in enumerate(plan.images)}
-    images[SEED] = "seed", plan.channels
-
-    def within_the_frame(access: Callable[[Lanes | None], list[Lanes]]) -> list[Lanes]:
-        if is_whole is None or plan.interleaved or "avx512f" in code.features:  # only there is a mask free
-            return access(inside)
-        return code.either(is_whole, lambda: access(None), lambda: access(inside))
-
-    def read(channel: Channel) -> Lanes:
-        if channel in known:
-            return known[channel]
-        place = in_image(*images[channel.source], channel.channel)
-        if place.count == 1 and channel.source in (TARGET, SEED):  # a band is too short for the CPU to see it coming
-            place.at(images[channel.source][1] * code.number("height") * code.number("width")).prefetch()
-        return within_the_frame(lambda mask: [place.load(count=code.width, mask=mask)])[0]
-
-    def write(mask: Lanes | None) -> list[Lanes]:
-        for name, value in outputs.items():
-            if not isinstance(name, Gradient) and not plan.total:
-                in_image("result", plan.channels, name).store(code.vector(value), mask)
-            elif isinstance(name, Gradient) and isinstance(name.of, Channel) and name.of.source in images:
-                in_image(*images[name.of.source], name.of.channel, "_gradient").increase(code.vector(value), mask)
-        return []
-
-    outputs = frame.outputs(frame.passes[plan.pixel], read, inside)
-    within_the_frame(write)
-    if layers and plan.pullback:
-        layers.pull_back(outputs)
-
-
-def _addressing(frame: Frame, pixel: Lanes) -> Callable[..., Lanes]:
-    code = frame.code
-    area = code.number("height") * code.number("width")
-
-    def in_image(name: str, channels: int, channel: int, suffix: str = "") -> Lanes:
-        if not frame.plan.interleaved:
-            return code.address(name + suffix).at((frame.of(name) * channels + channel) * area).at(pixel)
-        first = code.address(name + suffix).at((frame.of(name) * area + pixel) * channels + channel)
-        return first.at(code.integers(range(0, code.width * channels, channels)))
-
-    return in_image

@@ -51,8 +51,7 @@ def compiled(what: object, processor: Processor, write: Callable[[], Code]) -> C
     with _COMPILING:
         stored = cache.read(key) or cache.write(key, _compile(write(), processor))
         header, _, machine_code = stored.partition(b"\n")
-        # LLVM's own memory manager may put code and constants over 2 GiB apart, which aborts the process.
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target(processor), use_lmm=True)
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target(processor))
         engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
         engine.finalize_object()
     function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("kernel"))
@@ -72,7 +71,8 @@ def _compile(code: Code, processor: Processor) -> bytes:
 def _target(processor: Processor) -> llvm.TargetMachine:
     features = ",".join(f"{'+' if name in processor.features else '-'}{name}" for name in llvm.get_host_cpu_features())
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(processor.name, features, opt=2, reloc="pic", codemodel="small", jit=True)
+    # The loader may put code and constants over 2 GiB apart, which in the small code model aborts the process.
+    return target.create_target_machine(processor.name, features, opt=2, reloc="static", codemodel="large", jit=True)
 
 
 @functools.cache
