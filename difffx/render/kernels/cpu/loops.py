@@ -11,7 +11,7 @@ from difffx.render.kernels.cpu.frame import Frame
 from difffx.render.kernels.cpu.lanes import Code, Lanes
 from difffx.render.kernels.cpu.layers import Layers
 from difffx.render.kernels.cpu.maths import larger, smaller
-from difffx.render.kernels.cpu.pixels import Pixels, PixelsInARow
+from difffx.render.kernels.cpu.pixels import Pixels, PixelsInARow, Stretch
 from difffx.render.kernels.cpu.stacks import Entries, Stacks
 from difffx.render.kernels.plan import Plan
 from difffx.render.kernels.standing import columnar, standing, waves
@@ -53,32 +53,38 @@ class _Bands:
 
     def _row(self, stacks: Stacks | None) -> None:
         """A stretch at a time, with a loop for each of the waves and one for the rest."""
-        code, frame, stretch = self.code, self.frame, _STRETCH * self.code.width
-        column = self.width & -code.width
-        last = Pixels(frame, self.row * self.width + column, self._within(column)[1]).copied()
-        with code.counting(0, self.width, stretch) as first:
-            kept: dict[int, Lanes] = {}
+        code, frame, longest = self.code, self.frame, _STRETCH * self.code.width
+        row, rest = self.row * self.width, self.width & -code.width
+        copies = Pixels(frame, row + rest, self._within(rest)[1]).copied()
+        column = code.variable(code.constant(0, "i64"))
+        with code.as_long_as(lambda: column.get() < self.width):
+            first, kept = column.get(), dict[int, Lanes]()
+            end = (first < rest).where(smaller(first + longest, rest), self.width)
+            stretch = Stretch(row + first, first < rest, copies)
             for wave in waves(self.plan, {*self.standing, *self.columnar}):
-                with self._vectors(first, last, kept) as (pixels, evaluation):
+                with self._vectors(first, end, stretch, kept) as (pixels, evaluation):
                     for step, value in zip(wave, evaluation.run(wave, pixels.read)):
-                        kept[step] = code.room(f"[{stretch} x float], align 64")
+                        kept[step] = code.room(f"[{longest} x float], align 64")
                         kept[step].at(self.column - first).store(value)
-            with self._vectors(first, last, kept) as (pixels, evaluation):
+            with self._vectors(first, end, stretch, kept) as (pixels, evaluation):
                 pixels.finish(evaluation, Layers(frame, *stacks.at(self.column)) if stacks else None)
+            column.set(end)
 
     @contextmanager
     def _vectors(
-        self, first: Lanes, last: dict[Channel, Lanes], kept: dict[int, Lanes]
+        self, first: Lanes, end: Lanes, stretch: Stretch, kept: dict[int, Lanes]
     ) -> Iterator[tuple[Pixels, Evaluation]]:
-        """Those of one stretch, each with all that has been computed for it."""
+        """Each with all that has been computed for it."""
         frame, width = self.frame, self.code.width
-        with self._columns(first, smaller(first + _STRETCH * width, self.width)):
+        with self._columns(first, end):
             evaluation = self._recall(frame.passes[self.plan.pixel].branch(), self.columnar, self.band + BAND)
             self._recall(evaluation, self.standing, self.row)
-            evaluation.results |= {step: room.at(self.column - first).load(count=width) for step, room in kept.items()}
-            place = frame, self.row * self.width + self.column, self.inside
-            is_whole = self.column + width <= self.width
-            yield Pixels(*place) if self.plan.interleaved else PixelsInARow(*place, is_whole, last), evaluation
+            along = self.column - first
+            evaluation.results |= {step: room.at(along).load(count=width) for step, room in kept.items()}
+            if self.plan.interleaved:
+                yield Pixels(frame, stretch.pixel + along, self.inside), evaluation
+            else:
+                yield PixelsInARow(frame, stretch, along, self.inside), evaluation
 
     def _has_moved(self) -> Lanes:
         """Whether what stands still as a rule is new in this frame."""

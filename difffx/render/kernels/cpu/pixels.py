@@ -1,7 +1,7 @@
 """A vector of pixels: what it reads from the images, and what it writes to them."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 from difffx.compiler.derivatives import SEED, Gradient
 from difffx.compiler.program import Channel
@@ -49,26 +49,38 @@ class Pixels:
         return []
 
     def _in_image(self, name: str, channels: int, channel: int, suffix: str = "") -> Lanes:
-        code, image = self.code, self.code.address(name + suffix)
         if not self.plan.interleaved:
-            return image.at((self.frame.of(name) * channels + channel) * self.area).at(self.pixel)
-        first = image.at((self.frame.of(name) * self.area + self.pixel) * channels + channel)
-        return first.at(code.integers(range(0, code.width * channels, channels)))
+            return self._plane(name, channels, channel, suffix).at(self.pixel)
+        first = self.code.address(name + suffix).at((self.frame.of(name) * self.area + self.pixel) * channels + channel)
+        return first.at(self.code.integers(range(0, self.code.width * channels, channels)))
+
+    def _plane(self, name: str, channels: int, channel: int, suffix: str = "") -> Lanes:
+        return self.code.address(name + suffix).at((self.frame.of(name) * channels + channel) * self.area)
+
+
+class Stretch(NamedTuple):
+    """Of a row, from a `pixel` on: whole vectors, or else the part of one at its end, which is read from `copies`."""
+
+    pixel: Lanes
+    is_whole: Lanes
+    copies: dict[Channel, Lanes]
 
 
 class PixelsInARow(Pixels):
-    """Masks are slow without AVX-512. A vector that `is_whole` has none, and the row's `last` is read from a copy."""
+    """So far `along` a stretch. It does without masks, which are slow on most CPUs."""
 
-    def __init__(self, frame: Frame, pixel: Lanes, inside: Lanes, is_whole: Lanes, last: dict[Channel, Lanes]) -> None:
-        super().__init__(frame, pixel, inside)
-        self.is_whole, self.last = is_whole, last
+    def __init__(self, frame: Frame, stretch: Stretch, along: Lanes, inside: Lanes) -> None:
+        super().__init__(frame, stretch.pixel + along, inside)
+        self.stretch, self.along = stretch, along
 
     def _load(self, channel: Channel) -> Lanes:
-        name, channels = self.images[channel.source]
-        place = self._in_image(name, channels, channel.channel)
+        (name, channels), stretch = self.images[channel.source], self.stretch
+        first = self._plane(name, channels, channel.channel).at(stretch.pixel)
+        place = stretch.is_whole.where(first, stretch.copies[channel]).at(self.along)
         if channel.source in (TARGET, SEED):  # a band is too short for the CPU to see the next frame coming
             place.at(self.area * channels).prefetch()
-        return self.is_whole.where(place, self.last[channel]).load(count=self.code.width)
+        return place.load(count=self.code.width)
 
     def _store(self, outputs: dict[Any, Lanes], mask: Lanes | None) -> list[Lanes]:
-        return self.code.either(self.is_whole, *[functools.partial(super()._store, outputs, m) for m in (None, mask)])
+        ways = [functools.partial(super()._store, outputs, each) for each in (None, mask)]
+        return self.code.either(self.stretch.is_whole, *ways)
