@@ -135,7 +135,9 @@ def _attempt_laid_out(problem: Problem, effort: int, start: list[str]) -> Measur
     if sought := _sought(problem):
         if effort == 1:
             starts = functools.partial(edge_starts, cut=problem.cut) if problem.widths else None
-            explore(problem, sought + problem.scanned, patience=0, starts=starts)
+            # On fewer frames, an edge that changes as it goes is fitted to the ends of the pass and not to its middle.
+            positions = problem.spread(8, problem.active) if problem.has_rough_mask else None
+            explore(problem, sought + problem.scanned, patience=0, starts=starts, positions=positions)
         else:
             explore(problem, sought + problem.scanned, patience=3, afresh=True)
         scan(problem)

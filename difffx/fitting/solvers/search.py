@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -208,10 +209,18 @@ class _Search:
 
     def _commit(self, values: Values) -> None:
         """The other frames' animated values move as these do, as when an edge has grown to one side of a cut."""
+        problem, before = self.problem, self.view.values()
+        self.view.commit({name: values[name] for name in self.shared})
         for name in values.keys() - set(self.shared):
-            present = self.problem.values[name]
-            moved = present + (values[name] - self.view.values()[name]).median()
-            self.problem.values[name] = moved.clamp(*self.problem.bounds(name, present))
+            present, shifts = problem.values[name], values[name] - before[name]
+            moved = present + shifts.median()
+            if problem.has_rough_mask and name in problem.scanned:  # no scan will follow, so the shift must suit each
+                order = before[name].argsort()
+                between = present + torch.from_numpy(np.interp(present, before[name][order], shifts[order])).float()
+                whole = problem.view(range(len(present)), _PIXELS_AT_ONCE)
+                errors = [whole.error({name: each}, per_frame=True).cpu() for each in (between, moved)]
+                moved = torch.where(errors[0] < errors[1], between, moved)
+            problem.values[name] = moved.clamp(*problem.bounds(name, present))
         self.view.commit(values)
 
     def _features(self) -> list[list[str]]:
