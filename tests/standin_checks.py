@@ -37,7 +37,7 @@ def _fits_each_kind():
         [difffx.load_image(f"data/{name}/{part}.png") for part in ("main", "noise")] for name in ("burn", "web")
     )
     burning = clip_of(difffx.Burn(*burn, percent=difffx.Curve([0, 1], [0, 1])), torch.linspace(0, 1, 10))
-    badge = hidden.procedural(1)
+    badge, paid = hidden.procedural(1), {}
     for effect, clip in (
         (difffx.Burn(*burn), burning),
         (difffx.Dissolve(), burning),
@@ -46,9 +46,10 @@ def _fits_each_kind():
     ):
         standin.paid.clear()
         result = difffx.fit(effect.to(DEVICE), clip)
-        print(type(effect).__name__, standin.paid)
+        paid[type(effect)] = standin.paid.copy()
         assert result.verdict != "poor" and result.metrics["explained"] > 0.9, (effect, result.metrics)
         assert result.render().isfinite().all()
+    return paid
 
 
 def _cost_of_a_step(effect, **options):
@@ -75,7 +76,10 @@ def _steps_leave_the_device_alone():
 def cuda():
     _draws_as_on_the_cpu("fused")
     _steps_leave_the_device_alone()
-    _fits_each_kind()
+    paid = _fits_each_kind()
+    # 0.1.0 took ten times these uploads. Every decision of a solver, and every mesh that is drawn, is a wait.
+    for kind, uploads, waits in ((difffx.Web, 203, 250), (difffx.Dissolve, 2513, 1100)):
+        assert paid[kind]["uploads"] <= uploads and paid[kind]["waits"] <= waits, (kind, paid[kind])
 
 
 def portable():

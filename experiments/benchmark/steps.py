@@ -205,6 +205,7 @@ ROWS = [
     _row("Web step, 32 of 1620²", partial(web_step, 32, 1620), ["fused"], "cpu"),
     _row("Web step, 32 of 512², 100,000 triangles", partial(web_step, 32, 512, rings=189), ["fused"], "cpu"),
     _row("Web step, 1 of 128², a million triangles", partial(web_step, 1, 128, rings=595), ["fused"], "cpu"),
+    _row("The same with soft edges", partial(web_step, 1, 128, rings=595, edges=True), ["fused"], "cpu"),
     _row("Web step, 32 of 512², soft edges", partial(web_step, 32, 512, edges=True), ["fused"], "cpu"),
     _row("Web step, 8 of 96²", partial(web_step, 8, 96), ["fused", "portable"], "cpu"),
     _row("Imported iris step, 32 of 512²", partial(imported_step, IRIS, 32, 512), [*_ON_CPU, "module"], "cpu"),
