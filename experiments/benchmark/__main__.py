@@ -24,6 +24,7 @@ from experiments.common import markdown
 ROWS = steps.ROWS + fits.ROWS
 _CACHES = ("XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 _LONG = 20.0  # seconds: work that takes longer than this is not repeated
+_LEAST = 0.5  # seconds of repeats, so that short work is timed as it runs in a loop
 
 
 @click.command(help=__doc__)
@@ -80,9 +81,9 @@ def _measure(row: Row, label: str, setting: Setting) -> dict[str, Any]:
     # Only a peer's long search goes unrepeated: it compiles nothing worth showing apart.
     if first < _LONG or not (row.counts_successes and label in row.targets):
         _reset_peak(setting.device)
-        seconds = [
-            timed()[0] for _ in range(1 if setting.quick or first > _LONG else row.repeats * (10 if on_gpu else 1))
-        ]
+        seconds = [timed()[0]]
+        while not setting.quick and first < _LONG and (len(seconds) < row.repeats or sum(seconds) < _LEAST):
+            seconds.append(timed()[0])
         peak = _peak(setting.device)
     answer = [tensor.detach().cpu().clone() for tensor in answer] if isinstance(answer, list) else answer
     return {"first": first, "seconds": statistics.median(seconds), "peak": peak, "answer": answer}

@@ -30,6 +30,7 @@ def main(folder: Path, quick: bool) -> None:
             "Dr.Jit": f"{1000 * theirs:.0f} ms",
             "Times ours": f"{ratios[-1]:.2f}",
         }
+        click.echo(f"{path.stem}: {ratios[-1]:.2f}", err=True)
         rows.append({"Shader": path.stem, **times, "Losses apart": f"{abs(loss.item() / their_loss.item() - 1):.0e}"})
     click.echo(markdown(rows))
     click.echo(f"Geometric mean {statistics.geometric_mean(ratios):.2f}, worst {min(ratios):.2f}")
