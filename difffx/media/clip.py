@@ -2,7 +2,8 @@
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -159,12 +160,14 @@ class Clip:
     def read(self, step: int = 1) -> Tensor:
         """Every `step`th row and column of all frames: uint8 `(T, C, H, W)` with straight alpha."""
         frames = self._empty(len(self), step)
-        for positions, chunk in self.chunks(step):
-            frames[positions] = chunk
+        deque(self._decoded(step, frames.__getitem__), maxlen=0)
         return frames
 
     def chunks(self, step: int = 1) -> Iterator[tuple[slice, Tensor]]:
         """What `read` returns, a few million pixels at a time, each with its positions in this clip."""
+        return self._decoded(step, lambda positions: self._empty(positions.stop - positions.start, step))
+
+    def _decoded(self, step: int, room_for: Callable[[slice], Tensor]) -> Iterator[tuple[slice, Tensor]]:
         x, y, width, height = self.crop
         length = max(1, CHUNK_PIXELS // math.prod(self._empty(0, step).shape[2:]))
         window = np.s_[: self.channels, y : y + height : step, x : x + width : step]
@@ -176,10 +179,10 @@ class Clip:
             order = indices.argsort()
             unique, firsts = np.unique(indices[order], return_index=True)
             wanted, places = unique.tolist(), np.split(order, firsts[1:])
-            chunk = self._empty(len(indices), step)
+            chunk = room_for(positions := slice(first, first + len(indices)))
             for place, frame in zip(places, single_pass if in_order else self._source.frames(wanted)):
                 chunk.numpy()[place] = frame[window]
-            yield slice(first, first + len(indices)), chunk
+            yield positions, chunk
 
     def _empty(self, count: int, step: int) -> Tensor:
         if step < 1:
