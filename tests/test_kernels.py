@@ -9,6 +9,7 @@ from scenes import EFFECTS, TIMES, assert_fused_is_portable, assert_tiers_agree,
 import difffx
 from difffx.compiler.operations import PRIMITIVES
 from difffx.compiler.shader import shader_of
+from difffx.render import tiers
 from difffx.render.kernels.cpu import runner
 
 
@@ -81,6 +82,15 @@ def test_small_jobs_take_no_kernel_and_large_ones_do():
         effect(TIMES, size=(640, 640))
     with kernels_run():
         difffx.Web(*textures(), mesh=difffx.sphere(90, 60))(1.0, size=(16, 16))
+
+
+def test_a_long_shader_takes_a_kernel_only_where_its_gradients_would_not_fit_in_memory():
+    effect = EFFECTS["burn"](*textures())
+    with mock.patch.dict(tiers._LONGEST_KERNEL, cpu=10):
+        with pytest.raises(AssertionError, match="no kernel ran"), kernels_run():
+            effect.mse(TIMES, torch.zeros(4, 128, 128))
+        with kernels_run(alone=False):
+            effect.mse(torch.linspace(0, 3, 200), torch.zeros(4, 256, 256))
 
 
 @pytest.mark.parametrize("name", ["burn", "web"])

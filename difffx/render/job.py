@@ -41,7 +41,7 @@ class Feed:
         return self.tensors[source]
 
     def numbers(self, source: Source) -> list[float] | None:
-        """Of a uniform that is not on the device. A kernel takes them as arguments, which needs no upload."""
+        """Of a uniform that the host knows, and that has no gradient. A kernel takes them as arguments."""
         if source.group in ("texture", "vertex", "image", "corner"):
             return None
         held = self._held(source)

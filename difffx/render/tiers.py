@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import math
 import warnings
 
 import torch
@@ -14,12 +15,14 @@ from difffx.render.job import Job
 from difffx.scene.options import Backend
 
 # In pixels. Below the first, a job is over before its kernel could be compiled. A step of a loop has many to share that
-# with, unless its arithmetic is less than the handling of its arguments, which on a GPU is less than the launches
-# of the portable tier at any size.
+# with, unless its arithmetic is less than the handling of its arguments. On a GPU, that is less than the portable
+# tier's launches at any size.
 _WORTH_A_KERNEL, _WORTH_A_KERNEL_IN_A_LOOP = 2**20, 2**15
 _TRIANGLE = 4  # pixels: on the portable tier, one takes the memory of so many
 # In scalar steps. Compiling grows faster than they do.
 _LONGEST_KERNEL = {"cpu": 24_000, "cuda": 8000}
+# Steps times pixels, which the portable tier keeps for its gradients. Past this, a CPU compiles however long it takes.
+_MOST_KEPT = 2**29
 
 
 def choose(backend: Backend, like: Tensor, pixels: int, triangles: int = 0, *, in_a_loop: bool) -> str | None:
@@ -43,11 +46,17 @@ def for_curves(backend: Backend, like: Tensor) -> str | None:
 
 def run(job: Job, language: str | None) -> Tensor:
     """`(B, C, H, W)`, or the job's total."""
-    code = job.surface.fragment if job.surface else job.pixel
-    compiles = language and isinstance(code, Program) and len(code.steps) <= _LONGEST_KERNEL[language]
-    if language is None or not compiles or (job.total == "frames" and torch.is_grad_enabled()):
+    if language is None or not _compiles(job, language) or (job.total == "frames" and torch.is_grad_enabled()):
         return portable.run(job)
     return fused.run(job, language)
+
+
+def _compiles(job: Job, language: str) -> bool:
+    code = job.surface.fragment if job.surface else job.pixel
+    if not isinstance(code, Program):
+        return False
+    would_not_fit = torch.is_grad_enabled() and len(code.steps) * job.frames * math.prod(job.size) > _MOST_KEPT
+    return len(code.steps) <= _LONGEST_KERNEL[language] or (would_not_fit and language == "cpu")
 
 
 def is_eager() -> bool:

@@ -16,7 +16,6 @@ __all__ = ["copies", "cover", "execute"]
 
 # On a mesh a tile is one warp, so that its sums need no shared memory. Flat tiles are long runs of memory.
 _MESH_TILE = {"ROWS": 4, "COLUMNS": 8, "num_warps": 1}
-_MESH_RUN = 1
 _FLAT_WARPS, _FLAT_RUN = 4, 32
 _FILLING = 2048  # programs that keep an H100 busy: with fewer, each takes a shorter run of frames
 # With more registers than these, too few warps are resident to hide the memory. Up to this bulk a kernel fits in them,
@@ -55,7 +54,7 @@ def _tiling(plan: Plan, launch: Launch, kernel: Kernel) -> tuple[dict[str, int],
     if launch.covered:
         # Left to itself, the assembler would spill to reach 96.
         limit = {"maxnreg": _MOST_REGISTERS} if kernel.bulk < _BULK_A_THREAD else {}
-        return _MESH_TILE | limit, triton.cdiv(height, rows) * triton.cdiv(width, columns), _MESH_RUN
+        return _MESH_TILE | limit, triton.cdiv(height, rows) * triton.cdiv(width, columns), 1
     pixels = 1 if plan.interleaved else next((count for count in (4, 2) if count * kernel.bulk < _BULK_A_THREAD), 1)
     columns = 32 * _FLAT_WARPS * pixels
     tiles = triton.cdiv(height * width, columns)

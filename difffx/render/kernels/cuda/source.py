@@ -48,7 +48,7 @@ _FORMS = {
     "min": "tl.where(({0} > {1}) | ({1} != {1}), {1}, {0})",
     "pow": "power({0}, {1})",
 }
-# For a step whose last bits do not matter. Most cards are 64 times slower in doubles.
+# For a step whose last bits do not matter. Most cards are far slower in doubles.
 _LOOSE_FORMS = _FORMS | {name: f"tl.{name}({{0}})" for name in ("sin", "cos", "exp", "log", "sqrt")}
 _LOOSE_FORMS |= {"div": "{0} / {1}"}
 _AN_ACCESS = 10  # to memory takes the registers of so many steps, since the compiler begins them all at once
