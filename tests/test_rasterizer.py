@@ -45,9 +45,17 @@ def test_the_kernels_draw_a_soup_of_triangles_alike(seed, kind, edge_softness, d
     assert_soups_agree(kind, seed, "fused", device, edge_softness=edge_softness)
 
 
-def test_tables_that_are_too_small_grow(device):
-    smallest = dict.fromkeys(("fragments", "pieces", "pairs", "ramps", "entries"), 1)
-    with mock.patch.object(room, "_room_so_far", side_effect=[smallest, room._room_so_far(2, 40, (999, 999), 9, True)]):
+@pytest.mark.parametrize("rows", [1, 40])
+def test_tables_that_are_too_small_grow(rows, device):
+    def littered(like, *shape, dtype=None):
+        made = torch.empty(*shape, dtype=dtype or like.dtype, device=like.device)
+        return made.fill_(torch.nan if made.is_floating_point() else torch.iinfo(made.dtype).max - 10**9)
+
+    smallest = dict.fromkeys(("fragments", "pieces", "pairs", "ramps", "entries"), rows)
+    with (
+        mock.patch.object(room, "_room_so_far", return_value=smallest),
+        mock.patch.object(torch.Tensor, "new_empty", littered),
+    ):
         assert_soups_agree(Painted, 0, "fused", device, edge_softness=2)
     assert min(smallest.values()) > 50
 

@@ -113,8 +113,8 @@ def _count_layers(space: Workspace, row: Lanes) -> None:
 
 def _stack_up(space: Workspace, row: Lanes) -> None:
     code, pixel, end = space.code, row * space.width, space["tally"][COUNTS.index("fragments")]
-    with code.when(end <= space.size("fragments")):
-        _clear(space, "keys", space["start"][pixel], end - space["start"][pixel])
+    first = space["start"][pixel].at_least(0)
+    _clear(space, "keys", first, end.at_most(space.size("fragments")) - first)
     with code.counting(*space["rows"].row(row)) as span:
         (face, start, stop, _), (slope, base) = space["spans"].row(span), space["depths"].row(span)
         with code.counting(start, stop) as column:
