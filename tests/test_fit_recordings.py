@@ -137,7 +137,7 @@ def test_public_recordings(shared, name, score):
 
 @pytest.mark.parametrize(
     ("name", "score", "overlap"),
-    [("cocos-ablation", 42, 0.87), ("godot-ablaze", 55, 0.75), ("unity-sphere", 36.5, 0.88)],
+    [("cocos-ablation", 42, 0.87), ("godot-ablaze", 55, 0.75), ("unity-sphere", 40, 0.88)],
 )
 def test_public_recordings_from_the_file_alone(shared, name, score, overlap):
     result = fit_recording(shared / "recordings", name, guided=False)

@@ -28,6 +28,7 @@ _EFFORTS = (1, 4, 8)
 _FIRST_POLISH = (Stage(0.01, 2, 8, enough=0.1), Stage(0.0, 2, 12, enough=0.05))
 _LAST_POLISH = Stage(0.0, 2, 10, enough=0.02)
 _MASK_ROUNDS, _MASK_LEAVES = 3, 0.7  # of the error: after a round that leaves more, another would gain little
+_BROADER, _BROADER_LEAVES = 8, 0.6  # frames, and the share of the error: a smaller gain is lost in refining the mask
 
 
 def solve(problem: Problem) -> None:
@@ -134,10 +135,7 @@ def _attempt_laid_out(problem: Problem, effort: int, start: list[str]) -> Measur
         set_clutter_aside(problem, problem.cut, only_beside=True)
     if sought := _sought(problem):
         if effort == 1:
-            starts = functools.partial(edge_starts, cut=problem.cut) if problem.widths else None
-            # On fewer frames, an edge that changes as it goes is fitted to the ends of the pass and not to its middle.
-            positions = problem.spread(8, problem.active) if problem.has_rough_mask else None
-            explore(problem, sought + problem.scanned, patience=0, starts=starts, positions=positions)
+            _lay_edge(problem, sought + problem.scanned)
         else:
             explore(problem, sought + problem.scanned, patience=3, afresh=True)
         scan(problem)
@@ -146,6 +144,19 @@ def _attempt_laid_out(problem: Problem, effort: int, start: list[str]) -> Measur
         return measures
     _polish(problem, _open(problem) + start, _FIRST_POLISH[:1], 2**17)
     return measure(problem, quick=True)
+
+
+def _lay_edge(problem: Problem, names: list[str]) -> None:
+    """An edge that changes as it goes may fit a few frames and not those between, so it is tried on more as well."""
+    assert problem.cut
+    starts = functools.partial(edge_starts, cut=problem.cut) if problem.widths else None
+    broader = problem.branch() if problem.has_rough_mask else None
+    explore(problem, names, patience=0, starts=starts)
+    if broader:
+        explore(broader, names, patience=0, starts=starts, positions=problem.spread(_BROADER, problem.active))
+        errors = [float(each.view(each.active, 2**19).error()) for each in (broader, problem)]
+        if errors[0] < _BROADER_LEAVES * errors[1]:
+            problem.adopt(broader)
 
 
 def _settle_bare_cut(problem: Problem) -> None:
