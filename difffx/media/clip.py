@@ -188,7 +188,7 @@ class Clip:
         if step < 1:
             raise InputError(f"step: it must be at least 1, not {step}")
         size = [math.ceil(side / step) for side in self.size]
-        return torch.empty(count, self.channels, *size, dtype=torch.uint8, device="cpu")
+        return torch.from_numpy(np.empty((count, self.channels, *size), np.uint8))  # NumPy asks for huge pages
 
     def _positions(self, frames: Frames) -> Sequence[int]:
         count = len(self)

@@ -40,7 +40,7 @@ def _in_own_process(path: Path, frames: int, how: str) -> tuple[float, float]:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         try:
             return pool.submit(_measure, path, frames, how).result()
-        except BrokenExecutor:
+        except BrokenExecutor, MemoryError:
             return math.nan, math.nan
 
 
