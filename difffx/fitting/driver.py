@@ -193,7 +193,7 @@ def _improve_mask(problem: Problem, name: str) -> None:
 
     after = measure(problem, quick=True)
     for _ in range(_MASK_ROUNDS):
-        refine_mask(problem.few_frames(problem.active, 3 * 2**20), name, _open(problem))
+        refine_mask(problem.few_frames(problem.active, 3 * 2**20), name, _open(problem), is_noisy=after.flickers)
         problem.has_rough_mask = False
         scan(problem)
         before, after = after, measure(problem, quick=True)

@@ -13,13 +13,13 @@ _SMOOTHNESS = 0.1  # the penalty on the first mask's bending, as a share of its 
 _TEXEL_RATE = 0.003
 _FARTHEST = 0.24  # that a texel may jump: across the widest edge
 _SPREADS = (0.8, 2.0, 5.0)  # pixels over which a texel's height is judged
-_ROUGHNESS_PAYS = 1.15  # times the error that a rougher mask must remove
+_ROUGHNESS_PAYS = 1.15  # times the error that a rougher mask must remove, where its detail may be noise
 
 
-def refine_mask(view: View, name: str, names: list[str]) -> None:
+def refine_mask(view: View, name: str, names: list[str], *, is_noisy: bool) -> None:
     """Gradient descent with a penalty on bending, which also trains the named values."""
     problem = view.problem
-    _rescan(view, name)
+    _rescan(view, name, _ROUGHNESS_PAYS if is_noisy else 1)
     mask = problem.effect.free(name).textures()[name]
 
     def bending() -> Tensor:
@@ -41,7 +41,7 @@ def refine_mask(view: View, name: str, names: list[str]) -> None:
     problem.effect.fix(**{name: quantised(mask, 65535 if len(mask) == 1 else 255)})
 
 
-def _rescan(view: View, name: str) -> None:
+def _rescan(view: View, name: str, allowance: float) -> None:
     """Try every height for each pixel, since a ramp with dark and bright bands traps a descent in the wrong one."""
     effect = view.problem.effect
     mask, shifts, errors = effect.textures()[name], torch.linspace(-_FARTHEST, _FARTHEST, 25), []
@@ -57,4 +57,4 @@ def _rescan(view: View, name: str) -> None:
         effect.set(**{name: shifted})
         tried.append((float(view.error()), shifted))
     least = min(error for error, _ in tried)
-    effect.set(**{name: [shifted for error, shifted in tried if error <= _ROUGHNESS_PAYS * least][-1]})
+    effect.set(**{name: [shifted for error, shifted in tried if error <= allowance * least][-1]})
