@@ -9,7 +9,7 @@ from torch import Tensor
 from difffx.render.job import Shape
 from difffx.render.kernels.cpu import raster
 from difffx.render.kernels.cpu.machine import Compiled, Processor, compiled, this_processor
-from difffx.render.kernels.cpu.threads import in_parallel, workers_for
+from difffx.render.kernels.cpu.threads import workers_for
 from difffx.render.kernels.visibility.room import EDGE_TABLES, Covered, length_of, numbers_of, with_room
 from difffx.render.kernels.visibility.workspace import DTYPES, TABLES
 
@@ -35,11 +35,10 @@ def cover(shape: Shape, size: tuple[int, int]) -> Covered:
         numbers |= {f"{name}_stride": 0 for name in (*tables, "faces")} | {"faces": faces.data_ptr()}
         for name, tensor in (kept | {"screen": screen}).items():
             numbers |= {name: tensor.data_ptr(), f"{name}_stride": tensor[0].numel()}
-
-        def work(worker: int) -> None:
-            kernel(numbers | {name: x[worker].data_ptr() for name, x in tables.items()} | {"first_frame": worker})
-
-        in_parallel(work, workers)
+        kernel(
+            numbers | {name: x[worker].data_ptr() for name, x in tables.items()} | {"first_frame": worker}
+            for worker in range(workers)
+        )
         return kept
 
     return with_room(shape, size, attempt)

@@ -1,11 +1,10 @@
 """A kernel as machine code for this CPU."""
 
-import ctypes
 import functools
 import hashlib
 import json
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ import llvmlite.binding as llvm
 
 from difffx.render.kernels.cpu import cache
 from difffx.render.kernels.cpu.lanes import Code
-from difffx.render.kernels.scalars import as_word
+from difffx.render.kernels.cpu.threads import ENTRY, in_parallel
 
 _COMPILING = threading.Lock()
 
@@ -27,14 +26,14 @@ class Processor(NamedTuple):
 class Compiled(NamedTuple):
     """Its vectors are `width` floats."""
 
-    function: Callable[[ctypes.Array[ctypes.c_int64]], None]
+    entry: int
     arguments: list[str]
     width: int
     engine: llvm.ExecutionEngine  # which owns the code
 
-    def __call__(self, numbers: Mapping[str, float]) -> None:
-        """It runs without Python's lock."""
-        self.function((ctypes.c_int64 * len(self.arguments))(*[as_word(numbers[name]) for name in self.arguments]))
+    def __call__(self, workers: Iterable[Mapping[str, float]]) -> None:
+        """Each has its own arguments."""
+        in_parallel(self.entry, [[numbers[name] for name in self.arguments] for numbers in workers])
 
 
 @functools.cache
@@ -54,13 +53,12 @@ def compiled(what: object, processor: Processor, write: Callable[[], Code]) -> C
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target(processor))
         engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
         engine.finalize_object()
-    function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("kernel"))
     arguments, width = json.loads(header)
-    return Compiled(function, arguments, width, engine)
+    return Compiled(engine.get_function_address("workers"), arguments, width, engine)
 
 
 def _compile(code: Code, processor: Processor) -> bytes:
-    module, target = llvm.parse_assembly(str(code)), _target(processor)
+    module, target = llvm.parse_assembly(str(code) + ENTRY), _target(processor)
     module.triple, module.data_layout = target.triple, str(target.target_data)
     module.verify()
     builder = llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options(speed_level=1))

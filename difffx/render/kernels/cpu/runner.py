@@ -12,7 +12,7 @@ from difffx.render.kernels.cpu.layers import recalled
 from difffx.render.kernels.cpu.loops import BAND, written
 from difffx.render.kernels.cpu.machine import Compiled, Processor, compiled, this_processor
 from difffx.render.kernels.cpu.texels import PACKET
-from difffx.render.kernels.cpu.threads import in_parallel, workers_for
+from difffx.render.kernels.cpu.threads import workers_for
 from difffx.render.kernels.launch import Launch
 from difffx.render.kernels.plan import Plan
 from difffx.render.kernels.standing import columnar, standing
@@ -53,13 +53,13 @@ def execute(plan: Plan, launch: Launch, tensors: dict[str, Tensor]) -> None:
     own["scratch"] = _room(workers, layers if launch.covered else (BAND + 1) * vectors, saved, kernel.width)
     numbers |= {name: tensor.data_ptr() for name, tensor in tensors.items()}
 
-    def work(worker: int) -> None:
+    def arguments(worker: int) -> dict[str, int]:
         first, end = (frames * (worker + n) // workers for n in (0, 1)) if by_frames else (0, frames)
         part = {"first_row": 0 if by_frames else worker * BAND, "row_stride": BAND * (1 if by_frames else workers)}
         part |= {name: x.data_ptr() + worker * x.stride(0) * x.itemsize for name, x in own.items()}
-        kernel(numbers | part | {"first_frame": first, "end_frame": end})
+        return numbers | part | {"first_frame": first, "end_frame": end}
 
-    in_parallel(work, workers)
+    kernel(map(arguments, range(workers)))
 
 
 @functools.lru_cache(maxsize=256)
