@@ -98,3 +98,22 @@ def test_ties_zero_to_a_power_and_a_hash_across_the_change_of_tier():
     for frames in small, large:
         gradients = torch.autograd.grad(frames[:, :2].sum(1).mean(), [effect.gain, effect.power])
         assert [gradient.item() for gradient in gradients] == pytest.approx([0.5, 0])
+
+
+class Overflowing(difffx.Effect):
+    gain, power = Param(1.0, 0, 2), Param(30.0, -40, 40)
+
+    @staticmethod
+    def fragment(pixel, p, soft):
+        x = pixel.main.r * p.gain
+        return difffx.saturate(Vec(1 / (1 + torch.exp(x * 4)), x**30 + x**p.power, (x / 1e4) ** -p.power))
+
+
+@pytest.mark.parametrize("backend", ["portable", "fused"])
+def test_a_pixel_that_overflows_and_is_then_clamped_adds_nothing_to_a_gradient(backend):
+    def gradients(*levels):
+        effect = Overflowing(torch.tensor([[levels]]), filter="point")
+        return torch.stack(torch.autograd.grad(effect(backend=backend).sum(), [effect.gain, effect.power]))
+
+    assert gradients(0.9).all()
+    torch.testing.assert_close(gradients(0.9, 80.0), gradients(0.9))

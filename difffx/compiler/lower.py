@@ -12,6 +12,8 @@ from difffx.language.intrinsics import frac
 from difffx.language.stages import Source
 from difffx.language.vec import Value, Vec, as_value, channels_of, map_channels
 
+_VAST = 1e30  # beyond this a power, or its slope, may overflow a float32
+
 
 class Surroundings(Protocol):
     """What a renderer supplies."""
@@ -53,12 +55,18 @@ def lower(program: Program, tracer: Tracer, surroundings: Surroundings) -> dict[
 # pixel would otherwise turn every sum of gradients into NaN, even from the side of a `where` that is not taken.
 
 
+def _held(condition: Value, x: Value) -> Value:
+    return x if x.constant is not None else torch.where(condition, x.detach(), x)
+
+
 def _on_positives(function: Callable[[Value], Value], at_zero: float) -> Callable[[Value], Value]:
     return lambda x: torch.where(x > 0, function(torch.where(x > 0, x, 1.0)), torch.where(x == 0, at_zero, math.nan))
 
 
 def _power(base: Value, exponent: Value) -> Value:
-    size = torch.where(abs(base) > 0, abs(base), 1.0) ** exponent
+    size, bound = torch.where(abs(base) > 0, abs(base), 1.0), _VAST ** (1 / exponent)
+    is_vast = torch.where(exponent < 0, size < bound, size > bound)
+    size = _held(is_vast, size) ** _held(is_vast, exponent)
     negative = torch.where(frac(exponent) == 0, torch.where(frac(0.5 * exponent) == 0, size, -size), math.nan)
     at_zero = torch.where(
         exponent > 0, torch.where(exponent == 1, base, 0.0), torch.where(exponent == 0, 1.0, math.inf)
@@ -74,6 +82,7 @@ def _angle(y: Value, x: Value) -> Value:
 _GUARDED: dict[str, Callable[..., Value]] = {
     "sqrt": _on_positives(torch.sqrt, 0.0),
     "log": _on_positives(torch.log, -math.inf),
+    "exp": lambda x: torch.exp(_held(x > math.log(_VAST), x)),
     "pow": _power,
     "atan2": _angle,
 }
