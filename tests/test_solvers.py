@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 import difffx
 from difffx import Param
@@ -15,11 +16,13 @@ from difffx.fitting.outcome import Estimates
 from difffx.fitting.problem import Problem
 from difffx.fitting.request import prepared, searched_ranges
 from difffx.fitting.sample import sample_at
+from difffx.fitting.smoothing import blurred
+from difffx.fitting.solvers.descent import Adam
 from difffx.fitting.solvers.evolve import climb, evolve
 from difffx.fitting.solvers.least_squares import Stage, refine
 from difffx.fitting.solvers.newton import Newton, annealed
 from difffx.fitting.solvers.paths import follow, smooth_paths
-from difffx.fitting.solvers.scan import scan
+from difffx.fitting.solvers.scan import _errors_of_all, scan
 from difffx.fitting.unknowns import Unknowns
 from experiments.hidden import Ripples
 from reference import cases
@@ -171,3 +174,34 @@ def test_a_range_that_reaches_far_to_one_side_gives_no_leeway_there():
     close = Estimates([0.8, 1.0], [0.79, 0.95], [0.81, 1.0], [True, False])
     found = curves._with_leeway(close, close._replace(low=[0.786, 0.87], high=[0.98, 1.0]), Param(0.0, 0, 1))
     assert [*found.low, *found.high] == pytest.approx([0.789, 0.93, 0.811, 1.0])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_one_picture_of_each_value_gives_every_frames_error(weighted):
+    problem = posed(burn(), burn(percent=torch.linspace(0, 1, len(TIMES))))
+    if weighted:
+        problem.weight = torch.rand(1, 64, 64, generator=seeded())
+        problem.clutter = torch.rand(len(TIMES), 1, 64, 64, generator=seeded()) < 0.2
+    view, values = problem.view(range(1, 10), 2**13), torch.linspace(0, 1, len(TIMES))
+    one_by_one = torch.stack([view.error({"percent": value.expand(9)}, per_frame=True) for value in values])
+    torch.testing.assert_close(_errors_of_all(view, "percent", values), one_by_one, rtol=1e-5, atol=5e-8)
+
+
+def test_adam_is_pytorchs():
+    def trained(kind):
+        moved, idle = torch.tensor([[1.0, -2.0], [3.0, 4.0]]).unbind()
+        optimizer = kind([{"params": [x.requires_grad_()], "lr": 0.1} for x in (moved, idle)])
+        for _ in range(5):
+            moved.grad = moved**3
+            optimizer.step(lambda: None)
+        return torch.cat([moved, idle])
+
+    assert torch.equal(trained(Adam), trained(torch.optim.Adam))
+
+
+@pytest.mark.parametrize("size", [(1, 3), (64, 65), (131, 200)])
+def test_the_blur_is_a_gaussian_across_its_blocks(size):
+    image = torch.rand(size, generator=seeded())
+    bell = np.exp(-0.5 * (np.arange(-5.5, 6) / 1.5) ** 2)
+    total, weight = (ndimage.correlate(x, np.outer(bell, bell), mode="constant", origin=-1) for x in (image, image**0))
+    assert np.allclose(blurred(image).numpy(), (total / weight)[::2, ::2], atol=1e-6)

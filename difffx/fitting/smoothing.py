@@ -8,6 +8,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 _BLUR = 1.5  # pixels: enough to remove dither
+_REACH = round(4 * _BLUR)
+_BLOCK = 32  # rows of a blurred image in one product: fewer skip more zeros, but each product has its own cost
 
 
 def pooled(images: Tensor, cell: int) -> Tensor:
@@ -45,12 +47,15 @@ def resized(image: Tensor, size: Sequence[int]) -> Tensor:
 
 def blurred(images: Tensor) -> Tensor:
     """A Gaussian blur at every second row and column, which is all that it leaves room for."""
-    rows, columns = (_blur_matrix(side, images.device) for side in images.shape[-2:])
-    return rows @ (images @ columns.T)
+    rows = torch.cat([weights @ images[..., near, :] for near, weights in _blur(images.shape[-2], images.device)], -2)
+    return torch.cat([rows[..., near] @ weights.T for near, weights in _blur(images.shape[-1], images.device)], -1)
 
 
 @functools.lru_cache(maxsize=16)
-def _blur_matrix(side: int, device: torch.device) -> Tensor:
+def _blur(side: int, device: torch.device) -> list[tuple[slice, Tensor]]:
+    """The blocks of a banded matrix, each with the columns that it spans. It is quicker than a convolution."""
     offsets = torch.arange(side) - (torch.arange(0, side, 2)[:, None] + 0.5)
-    weights = torch.exp(-0.5 * (offsets / _BLUR).square()) * (offsets.abs() < 4 * _BLUR)
-    return (weights / weights.sum(1, keepdim=True)).to(device)
+    weights = torch.exp(-0.5 * (offsets / _BLUR).square()) * (offsets.abs() < _REACH)
+    blocks = (weights / weights.sum(1, keepdim=True)).to(device).split(_BLOCK)
+    spans = [slice(max(first - _REACH, 0), first + 2 * _BLOCK + _REACH) for first in range(0, side, 2 * _BLOCK)]
+    return [(near, block[:, near].contiguous()) for near, block in zip(spans, blocks)]

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from difffx.fitting.outcome import Verdict
 from difffx.fitting.problem import Problem
-from difffx.fitting.smoothing import blurred
+from difffx.fitting.smoothing import blurred, grown
 
 # The share of the clip's changing pattern that a fit must explain to be following the effect.
 # Where vertices move, the outline alone explains much, even with every thread in the wrong place.
@@ -108,7 +108,7 @@ def _flicker(frames: Tensor, residuals: Tensor) -> float:
     for first in range(0, len(frames) - 1, _FRAMES_AT_ONCE):
         steps, missed = (images[first : first + _FRAMES_AT_ONCE + 1].diff(dim=0) for images in (frames, residuals))
         drawn, steps = missed.add_(steps).square_(), steps.square_()
-        still = F.max_pool2d(steps.amax(1, keepdim=True), 5, 1, 2) < _STILL**2  # the blur spreads real changes
+        still = ~grown(steps.amax(1, keepdim=True) >= _STILL**2, 2)  # the blur spreads real changes
         noise.append(
             steps.sub_(drawn).mul_(still).sum((1, 2, 3)).clamp_min(0) / (still.sum((1, 2, 3)) + 1) / steps.shape[1] / 2
         )

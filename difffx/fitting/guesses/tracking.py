@@ -104,10 +104,9 @@ def in_pixels(places: Tensor, step: int) -> Tensor:
 
 def carried(points: Tensor, source: Tensor, destination: Tensor) -> Tensor:
     """`(..., P, 2)`: where points of the sprite go, when it goes from one place to another."""
-    x, y = (points - source[..., None, :2]).unbind(-1)
-    scale, angle = (destination[..., 2:3] - source[..., 2:3]).exp(), destination[..., 3:] - source[..., 3:]
-    cos, sin = scale * angle.cos(), scale * angle.sin()
-    return torch.stack([cos * x + sin * y, cos * y - sin * x], -1) + destination[..., None, :2]
+    points, start, end = (torch.view_as_complex(x[..., :2].contiguous()) for x in (points, source, destination))
+    factor = torch.polar((destination[..., 2] - source[..., 2]).exp(), source[..., 3] - destination[..., 3])
+    return torch.view_as_real(torch.addcmul(end[..., None], points - start[..., None], factor[..., None]))
 
 
 def _is_needed(problem: Problem, behind: Tensor, places: dict[int, Tensor]) -> bool:
@@ -190,7 +189,8 @@ def _points(image: Tensor, generator: torch.Generator) -> Tensor:
 
 def _looked_up(image: Tensor, points: Tensor) -> Tensor:
     """`(C, N, P)` at `(N, P, 2)` points."""
-    grid = points * (2 / torch.tensor(image.shape[:0:-1])) - 1
+    scales = (2 / torch.tensor(image.shape[:0:-1])).repeat(points.shape[1])  # PyTorch is slow over a last axis of 2
+    grid = (points.flatten(1) * scales).sub_(1).view(points.shape)
     return F.grid_sample(image[None], grid[None], align_corners=False)[0]
 
 

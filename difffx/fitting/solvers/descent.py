@@ -1,10 +1,12 @@
 """Gradient descent through the relaxed render, for a loss of the user's and for fits with many unknowns."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 from difffx.fitting.problem import Problem
 from difffx.fitting.view import View
@@ -13,6 +15,31 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 MakeOptimizer = Callable[[list[dict[str, Any]]], torch.optim.Optimizer]
 
 _CHECK_EVERY = 10
+_ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": False,
+}
+
+
+class Adam:
+    """`torch.optim.Adam` with its defaults. That class takes over a second to import PyTorch's compiler."""
+
+    def __init__(self, groups: list[dict[str, Any]]) -> None:
+        self.param_groups = groups
+        self._states: list[Any] = [
+            ([torch.zeros_like(tensor)], [torch.zeros_like(tensor)], [], [torch.zeros(())])
+            for (tensor,) in (group["params"] for group in groups)
+        ]
+
+    def step(self, closure: Callable[[], Tensor]) -> None:
+        closure()
+        for group, state in zip(self.param_groups, self._states):
+            if (gradient := group["params"][0].grad) is not None:
+                adam(group["params"], [gradient], *state, lr=group["lr"], **_ADAM)
 
 
 def descend(
@@ -36,8 +63,8 @@ def descend(
     rates = {value: _learning_rate(problem, name) for name, value in values.items()} | dict(tensors)
     if not rates:
         return
-    chosen = (optimizer or torch.optim.Adam)([{"params": [tensor], "lr": rate} for tensor, rate in rates.items()])
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(chosen, steps)
+    chosen = (optimizer or Adam)([{"params": [tensor], "lr": rate} for tensor, rate in rates.items()])
+    first_rates = [group["lr"] for group in chosen.param_groups]
 
     def objective(softness: float) -> Tensor:
         if loss is None:
@@ -48,7 +75,8 @@ def descend(
         return value + penalty() if penalty else value
 
     def closure() -> Tensor:
-        chosen.zero_grad()
+        for tensor in rates:
+            tensor.grad = None
         with torch.enable_grad():
             value = objective(softness[0] * (softness[1] / softness[0]) ** (step / steps))
             # Adam's epsilon would swamp the tiny gradient that a mean gives each texel.
@@ -58,8 +86,9 @@ def descend(
     least = float(objective(0.0))
     scale, best = max(abs(least), 1e-6) * 1e-3, [tensor.clone() for tensor in rates]
     for step in range(steps):
+        for group, rate in zip(chosen.param_groups, first_rates):
+            group["lr"] = rate * math.cos(math.pi / 2 * step / steps) ** 2
         chosen.step(closure)  # type: ignore[arg-type]
-        schedule.step()
         for name, value in values.items():
             if not problem.params[name].periodic:
                 value.clamp_(*problem.params[name].bounds())

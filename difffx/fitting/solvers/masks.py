@@ -47,7 +47,7 @@ def _rescan(view: View, name: str, allowance: float) -> None:
     mask, shifts, errors = effect.textures()[name], torch.linspace(-_FARTHEST, _FARTHEST, 25), []
     for shift in shifts.tolist():
         effect.set(**{name: mask + shift})
-        errors.append(view.residual().square().sum((0, 1)))
+        errors.append(view.residual().square_().sum((0, 1)))
     costs, distances, tried = torch.stack(errors).cpu().numpy(), shifts.abs()[:, None, None], []
     for spread in _SPREADS:
         pooled = torch.from_numpy(ndimage.gaussian_filter(costs, (0, spread, spread)))

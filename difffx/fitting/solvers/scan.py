@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -59,15 +59,8 @@ def widened(problem: Problem, name: str, close: Estimates) -> Estimates:
     param, measures = problem.params[name], measure(problem, among=problem.spread(8, problem.active))
     best, low, high = (torch.tensor(column) for column in close[:3])
     if measures.is_lossy:
-        bounds, spacing, slack = (param.low, param.high), param.span / (_GRID - 1), _UNEXPLAINED * measures.blurred
-        found = []
-        for view in problem.chunks(min(_FRAME_PIXELS, 2**23 / len(problem.times))):
-            tried = torch.cat(
-                [torch.linspace(*bounds, _GRID)[:, None].expand(-1, len(view.positions)), best[None, view.positions]]
-            )
-            found.append(
-                _bisect(functools.partial(_errors, view, name), tried, spacing, 4, bounds, _EQUAL_SHARE, slack)
-            )
+        views, slack = problem.chunks(min(_FRAME_PIXELS, 2**23 / len(problem.times))), _UNEXPLAINED * measures.blurred
+        found = [_whole_range(view, name, best[None, view.positions], 4, slack) for view in views]
         _, lowest, highest = torch.cat(found, 1)
         low, high = low.minimum(lowest), high.maximum(highest)
     low, high = (
@@ -123,10 +116,8 @@ def _scan(view: View, name: str, halvings: int, lossy: bool) -> Tensor:
     """`(3, T)`: the best values, and the lowest and highest that fit as well."""
     param, present = view.problem.params[name], view.problem.values[name]
     bounds, spacing = (param.low, param.high), param.span / (_GRID - 1)
-    grid = torch.linspace(*bounds, _GRID)[:, None].expand(-1, len(view.positions))
     around = torch.stack([present.roll(1), present, present.roll(-1), (present.roll(1) + present.roll(-1)) / 2])
-    tried = torch.cat([grid, around[:, view.positions]])
-    sharp = _bisect(functools.partial(_errors, view, name), tried, spacing, halvings, bounds, _EQUAL_SHARE)
+    sharp = _whole_range(view, name, around[:, view.positions], halvings)
     if not lossy:
         return sharp
 
@@ -143,6 +134,39 @@ def _scan(view: View, name: str, halvings: int, lossy: bool) -> Tensor:
     return torch.where((sharp[1] > param.low) & (sharp[2] < param.high), again, sharp)
 
 
+def _whole_range(view: View, name: str, likely: Tensor, halvings: int, slack: float = 0.0) -> Tensor:
+    """`_bisect` from an even grid, and from rows of `likely` values."""
+    param = view.problem.params[name]
+    grid, spacing = torch.linspace(param.low, param.high, _GRID), param.span / (_GRID - 1)
+    tried = torch.cat([grid[:, None].expand(-1, len(view.positions)), likely])
+    known = _errors_of_all(view, name, grid).unbind() if _moves_alone(view, name) else ()
+    error = functools.partial(_errors, view, name)
+    return _bisect(error, tried, spacing, halvings, (param.low, param.high), _EQUAL_SHARE, slack, known)
+
+
+def _moves_alone(view: View, name: str) -> bool:
+    """Whether several frames differ in nothing else, so that one picture of each value serves them all."""
+    problem = view.problem
+    curves = problem.effect.values().keys() - problem.values.keys()
+    return len(view.positions) > 2 and problem.animated == [name] and not curves and not problem.anatomy.reads_time
+
+
+def _errors_of_all(view: View, name: str, values: Tensor) -> Tensor:
+    """`(N, T)`: the squared differences multiplied out, from a picture of each value and from each frame."""
+    first = View(view.problem, view.positions[:1], view.step // view.problem.step)
+    # Taken from their mean and summed a row at a time, the terms round off far less than 8 bits do.
+    mean = view.target.mean(0)
+    drawn, wanted = first.render({name: values[:, None]})[:, 0].sub_(mean), view.target - mean
+    weight = (mean.new_ones(()) if view.weight is None else view.weight).expand(len(wanted), 1, *view.size)
+    weighted = wanted if view.weight is None else wanted * weight
+
+    def products(some: Tensor, others: Tensor) -> Tensor:
+        return (some.flatten(1, 2).transpose(0, 1) @ others.flatten(1, 2).permute(1, 2, 0)).sum(0)
+
+    errors = -2 * products(drawn, weighted) + products(drawn.square().sum(1, keepdim=True), weight)
+    return (errors + wanted.mul_(weighted).sum((1, 2, 3))) / mean.numel()
+
+
 def _bisect(
     error: Callable[[Tensor], Tensor],
     tried: Tensor,
@@ -151,9 +175,13 @@ def _bisect(
     bounds: tuple[float, float],
     share: float,
     slack: float = 0.0,
+    known: Sequence[Tensor] = (),
 ) -> Tensor:
-    """From a grid of values for each frame, close in on the best one and on both ends of those that fit as well."""
-    errors = torch.stack([error(row) for row in tried]).cpu()
+    """From a grid of values for each frame, close in on the best one and on both ends of those that fit as well.
+
+    The errors of its first rows may be `known`.
+    """
+    errors = torch.stack([*known, *map(error, tried[len(known) :])]).cpu()
     while True:
         least, best = errors.min(0)
         equal = errors <= least * (1 + share) + _ROUNDING + slack
