@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Sequence
+from itertools import batched
 from typing import NamedTuple
 
 from difffx.render.kernels.cpu.lanes import Lanes
 from difffx.render.kernels.cpu.maths import larger, smaller
 
-PACKET = 8  # floats: two texels, at the most
+PACKET = 4  # floats: a texel, at the most
 
 
 class Table(NamedTuple):
@@ -27,7 +28,7 @@ class Table(NamedTuple):
     def read(self, indices: Sequence[Lanes], channels: Sequence[int]) -> list[Lanes]:
         """Each channel at each index. Two indices are as a rule neighbours in a row."""
         code, planes, size = self.width.code, [self.planes[c] for c in channels], self.height * self.width
-        gathered = functools.partial(self._in_pairs if len(indices) == 2 else self._gathered, indices, channels)
+        gathered = functools.partial(self._scattered, indices, channels)
         if "avx2" not in code.features:
             return gathered()
         # Where the lanes run along one row, two registers hold all that they want.
@@ -54,22 +55,27 @@ class Table(NamedTuple):
     def _gathered(self, indices: Sequence[Lanes], channels: Sequence[int]) -> list[Lanes]:
         return [self.planes[channel].at(index).load() for channel in channels for index in indices]
 
-    def _in_pairs(self, indices: Sequence[Lanes], channels: Sequence[int]) -> list[Lanes]:
-        """One load brings a lane both neighbours, unless the texture wraps between them."""
-        size, stride = self.height * self.width, 1 if len(channels) == 1 else len(self.planes)
+    def _scattered(self, indices: Sequence[Lanes], channels: Sequence[int]) -> list[Lanes]:
+        """One load brings a lane all of a texel's channels, or else one channel of both neighbours."""
+        size, gathered = self.height * self.width, functools.partial(self._gathered, indices, channels)
+
+        def whole() -> list[Lanes]:
+            texels = [_runs(self.interleaved, index * len(self.planes), PACKET) for index in indices]
+            return [texel[channel] for channel in channels for texel in texels]
+
+        if len(channels) > 1:
+            return size.code.either(self.has_copy, whole, gathered)
+        if len(indices) == 1:
+            return gathered()
         first = smaller(smaller(*indices), size - 2)
         places = [index - first for index in indices]
 
         def paired() -> list[Lanes]:
-            if stride == 1:
-                pairs = [_packets(self.planes[channels[0]], first, 2)]
-            else:
-                numbers = _packets(self.interleaved, first * stride, PACKET)
-                pairs = [numbers[channel::stride] for channel in channels]
-            return [place.equals(0).where(*pair[:2]) for pair in pairs for place in places]
+            pair = _runs(self.planes[channels[0]], first, 2)
+            return [place.equals(0).where(*pair) for place in places]
 
-        is_possible = (places[0] | places[1]).is_index_below(2).all() & (size > 1 if stride == 1 else self.has_copy)
-        return size.code.either(is_possible, paired, functools.partial(self._gathered, indices, channels))
+        # The texture may wrap between them.
+        return size.code.either((places[0] | places[1]).is_index_below(2).all() & (size > 1), paired, gathered)
 
 
 def _within(index: Lanes, count: Lanes) -> Lanes:
@@ -87,13 +93,25 @@ def _picked(low: Lanes, high: Lanes, place: Lanes) -> Lanes:
     return (place < code.width).where(low, high)
 
 
-def _packets(table: Lanes, firsts: Lanes, length: int) -> list[Lanes]:
-    """Each lane's run of numbers, as a vector for each place in the run."""
-    code, stored = table.code, table.code.variable(firsts).slot
-    parts = [table.at(stored.at(lane, "i32").reloaded("i32")).load(count=length) for lane in range(code.width)]
-    while parts[0].count < code.width:
-        parts = [a.shuffled(b, range(2 * a.count)) for a, b in zip(parts[::2], parts[1::2])]
+def _runs(table: Lanes, firsts: Lanes, length: int) -> list[Lanes]:
+    """Each lane's run of 2 or 4 numbers, as a vector for each place in the run.
+
+    A shuffle within groups of four lanes is the quickest, so each run is loaded into the group where it ends up.
+    """
+    code, stored, together = table.code, table.code.variable(firsts).slot, 4 // length
+    runs = [table.at(stored.at(lane, "i32").reloaded("i32")).load(count=length) for lane in range(code.width)]
+    groups = range(0, code.width, 4)
+    parts = [_joined([run for g in groups for run in runs[g + n : g + n + together]]) for n in range(0, 4, together)]
     for _ in range(length.bit_length() - 1):
-        pairs = list(zip(parts[::2], parts[1::2]))
-        parts = [a.shuffled(b, range(odd, 2 * code.width, 2)) for odd in (0, 1) for a, b in pairs]
+        evens = [group + skip + other for group in groups for other in (0, code.width) for skip in (0, 2)]
+        pairs = list(batched(parts, 2, strict=True))
+        parts = [a.shuffled(b, [lane + odd for lane in evens]) for odd in (0, 1) for a, b in pairs]
     return parts
+
+
+def _joined(parts: list[Lanes]) -> Lanes:
+    return (
+        parts[0]
+        if len(parts) == 1
+        else _joined([a.shuffled(b, range(2 * a.count)) for a, b in batched(parts, 2, strict=True)])
+    )
