@@ -2,8 +2,10 @@
 
 import math
 import operator
+import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -19,6 +21,7 @@ from difffx.errors import MAX_FRAMES, MAX_PIXELS, InputError
 DEFAULT_FPS = 30.0
 CACHE_BYTES = 2**30
 CHUNK_PIXELS = 2**23
+_MOST_DECODERS = 8  # each holds a frame
 
 Frames = slice | Sequence[int]
 Crop = tuple[int, int, int, int]
@@ -38,6 +41,13 @@ class Decoder(Protocol):
 
     def decode(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
         """These frames, which ascend strictly, each as uint8 `(H, W, channels)` with straight alpha."""
+
+
+def on_all_cores[T](decode: Callable[[T], np.ndarray], frames: Iterable[T]) -> Iterator[np.ndarray]:
+    """In order, and only a few frames ahead of the reader."""
+    workers = min(os.process_cpu_count() or 1, _MOST_DECODERS)
+    with ThreadPoolExecutor(workers) as pool:
+        yield from pool.map(decode, frames, buffersize=workers + 2)
 
 
 def check_limits(name: str, count: int, size: tuple[int, int]) -> None:

@@ -3,7 +3,6 @@
 import glob
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ from torch import Tensor
 from difffx.errors import InputError
 from difffx.files.suffixes import STILL_SUFFIXES, VIDEO_SUFFIXES
 from difffx.media import images
-from difffx.media.clip import CHUNK_PIXELS, Clip, Decoder, Frames, check_limits
+from difffx.media.clip import Clip, Decoder, Frames, check_limits, on_all_cores
 from difffx.media.delays import played_times
 from difffx.media.numbering import numbering, without_companions
 from difffx.media.stills import Header
@@ -98,13 +97,7 @@ class ImageSequence(Decoder):
         self.channels = max(header.channels for header in self.headers)
 
     def decode(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
-        workers = min(os.cpu_count() or 1, 8)
-        # In batches, because the pool would otherwise run ahead of the reader without bound.
-        batch = max(workers, min(4 * workers, CHUNK_PIXELS // (self.size[0] * self.size[1])))
-        for first in range(0, len(indices), batch):
-            with ThreadPoolExecutor(workers) as pool:
-                decoded = list(pool.map(self._frame, indices[first : first + batch]))
-            yield from decoded
+        return on_all_cores(self._frame, indices)
 
     def _frame(self, index: int) -> np.ndarray:
         return images.read_frame(self.paths[index], self.headers[index], self.channels)

@@ -13,7 +13,7 @@ import numpy as np
 from av.video.reformatter import Interpolation, VideoReformatter
 
 from difffx.errors import InputError
-from difffx.media.clip import check_limits
+from difffx.media.clip import check_limits, on_all_cores
 
 # By default swscale repeats chroma samples and rounds down, which costs a level or two.
 _ACCURATE = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
@@ -49,19 +49,20 @@ class Display(NamedTuple):
 
     def show(self, name: str, numbered: Iterable[tuple[int, av.VideoFrame]]) -> Iterator[np.ndarray]:
         """Each as uint8 `(H, W, channels)`."""
-        reformatter = VideoReformatter()  # follows each frame's colour matrix and range
+        return on_all_cores(lambda each: self._shown(name, *each), numbered)
+
+    def _shown(self, name: str, index: int, frame: av.VideoFrame) -> np.ndarray:
+        if (frame.height, frame.width) != self.stored_size:
+            raise InputError(f"{name}: the size changes at frame {index}, to {frame.width} x {frame.height}")
         # A clip stores planes, and FFmpeg writes them much faster than NumPy could pull them apart.
         layout = "gbrap" if self.channels == 4 else "gbrp"
-        for index, frame in numbered:
-            if (frame.height, frame.width) != self.stored_size:
-                raise InputError(f"{name}: the size changes at frame {index}, to {frame.width} x {frame.height}")
-            rgb = reformatter.reformat(frame, self.width, format=layout, interpolation=_ACCURATE)
-            green, blue, red, *alpha = (
-                np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: rgb.height, : rgb.width]  # type: ignore[call-overload]
-                for plane in rgb.planes
-            )
-            pixels = np.stack([red, green, blue, *alpha]).transpose(1, 2, 0)
-            yield np.rot90(pixels[:, ::-1] if self.mirrored else pixels, self.turns)
+        rgb = VideoReformatter().reformat(frame, self.width, format=layout, interpolation=_ACCURATE, threads=1)
+        green, blue, red, *alpha = (
+            np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: rgb.height, : rgb.width]  # type: ignore[call-overload]
+            for plane in rgb.planes
+        )
+        pixels = np.stack([red, green, blue, *alpha]).transpose(1, 2, 0)
+        return np.rot90(pixels[:, ::-1] if self.mirrored else pixels, self.turns)
 
 
 def deinterlaced(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
