@@ -78,7 +78,7 @@ def cuda():
     _steps_leave_the_device_alone()
     paid = _fits_each_kind()
     # 0.1.0 took ten times these uploads. Every decision of a solver, and every mesh that is drawn, is a wait.
-    for kind, uploads, waits in ((difffx.Web, 203, 250), (difffx.Dissolve, 2513, 1100)):
+    for kind, uploads, waits in ((difffx.Web, 203, 220), (difffx.Dissolve, 2513, 600)):
         assert paid[kind]["uploads"] <= uploads and paid[kind]["waits"] <= waits, (kind, paid[kind])
 
 

@@ -83,23 +83,25 @@ def measure(problem: Problem, quick: bool = False, among: Sequence[int] | None =
     errors, residuals, targets = [], [], []
     for view in views:
         residual = view.residual()
-        errors += (torch.linalg.vector_norm(residual.flatten(1), dim=1).square() / residual[0].numel()).tolist()
+        errors.append(torch.linalg.vector_norm(residual.flatten(1), dim=1).square() / residual[0].numel())
         residuals.append(blurred(residual))
         # In place of clutter goes what the fit draws there, which changes no more than the effect does.
         shown = view.target if problem.clutter is None else view.render().sub_(residual)
         targets.append(blurred(shown if view.ignoring is None else shown * view.ignoring))
     frames, left = torch.cat(targets), torch.cat(residuals)
-    changing_share = float(((frames.amax(0) - frames.amin(0)).amax(0) > 2 * _STILL).float().mean())
+    changing_share = ((frames.amax(0) - frames.amin(0)).amax(0) > 2 * _STILL).float().mean()
     # A lone frame has no time to vary over, so its pattern is its variation in space.
     varying = (frames - (frames.mean(0) if len(frames) > 1 else frames.mean((2, 3), keepdim=True))).flatten(1)
-    change = float(varying.square().mean())
-    pattern = max(change - _cross_fade(varying), 0.0) if len(frames) > 2 else change
+    change = varying.square().mean()
+    pattern = (change - _cross_fade(varying)).clamp_min(0) if len(frames) > 2 else change
+    flicker = _flicker(frames, left)
+    means = torch.stack([left.square_().mean(), change, pattern, flicker, changing_share])
+    *each, missed, in_all, patterned, noise, share = torch.cat([*errors, means]).tolist()  # a GPU waits for each copy
     needed = _FOLLOWED_IN_MOTION if problem.effect.moves_vertices() else _FOLLOWED
-    floor = max(_flicker(frames, left), ROUNDING)
-    return Measures(errors, float(left.square_().mean()), change, pattern, floor, changing_share, needed)
+    return Measures(each, missed, in_all, patterned, max(noise, ROUNDING), share, needed)
 
 
-def _flicker(frames: Tensor, residuals: Tensor) -> float:
+def _flicker(frames: Tensor, residuals: Tensor) -> Tensor:
     """The variance of the noise, from the pixels that stand still between one frame and the next.
 
     What the fit changes there as well, such as a glitch's grain, is the effect's.
@@ -112,12 +114,12 @@ def _flicker(frames: Tensor, residuals: Tensor) -> float:
         noise.append(
             steps.sub_(drawn).mul_(still).sum((1, 2, 3)).clamp_min(0) / (still.sum((1, 2, 3)) + 1) / steps.shape[1] / 2
         )
-    return float(torch.cat(noise).mean()) if noise else 0.0
+    return torch.cat(noise).mean() if noise else frames.new_zeros(())
 
 
-def _cross_fade(varying: Tensor) -> float:
+def _cross_fade(varying: Tensor) -> Tensor:
     """How much of the mean square of `(T, N)` frames one picture explains, at a strength of its own in each."""
     some = varying[:: math.ceil(len(varying) / _MOST_DECOMPOSED)]
     strengths = torch.linalg.eigh((some @ some.T).cpu().double()).eigenvectors[:, -1]
     picture = F.normalize(strengths.float().to(some.device) @ some, dim=0)
-    return float((varying @ picture).square().sum()) / varying.numel()
+    return (varying @ picture).square().sum() / varying.numel()

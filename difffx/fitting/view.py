@@ -75,7 +75,8 @@ class View:
 
     def scene(self, changes: Mapping[str, Tensor] = {}) -> Scene:
         problem, values = self.problem, self.values() | dict(changes)
-        time = problem.times[self.positions] + values.pop(START)
+        start = values.pop(START)
+        time = problem.times[self.positions].to(start.device) + start
         del values[BACKGROUND]
         scene = problem.effect.scene(time, Given(values, {}))
         thinning = Thinning(self.step, problem.clip.size) if self.step > 1 else None

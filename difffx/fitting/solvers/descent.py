@@ -59,7 +59,10 @@ def descend(
     The exact render is scored along the way, and the best state that it saw is the one kept.
     """
     problem = view.problem
-    values = {name: view.values()[name].clone().requires_grad_() for name in names if not problem.params[name].choice}
+    moved = [name for name in names if not problem.params[name].choice]
+    values = {name: view.values()[name].to(problem.device, copy=True).requires_grad_() for name in moved}
+    bounded = [name for name in moved if not problem.params[name].periodic]
+    bounds = {name: torch.stack(problem.params[name].bounds()).to(problem.device) for name in bounded}
     rates = {value: _learning_rate(problem, name) for name, value in values.items()} | dict(tensors)
     if not rates:
         return
@@ -89,9 +92,8 @@ def descend(
         for group, rate in zip(chosen.param_groups, first_rates):
             group["lr"] = rate * math.cos(math.pi / 2 * step / steps) ** 2
         chosen.step(closure)  # type: ignore[arg-type]
-        for name, value in values.items():
-            if not problem.params[name].periodic:
-                value.clamp_(*problem.params[name].bounds())
+        for name in bounded:
+            values[name].clamp_(*bounds[name])
         for texture in problem.effect.textures().values():
             if any(texture is tensor for tensor in tensors):
                 texture.clamp_(0, 1)
@@ -103,7 +105,7 @@ def descend(
     for tensor, value in zip(rates, best):
         tensor.copy_(value)
         tensor.grad = None
-    view.commit(values)
+    view.commit({name: value.cpu() for name, value in values.items()})
     problem.stopped = f"{type(chosen).__name__} took its {steps} steps"
 
 

@@ -32,11 +32,11 @@ class Newton:
         return {name: x if name in animated else x.unsqueeze(points.ndim - 1) for name, x in decoded.items()}
 
     def costs(self, points: Tensor, softness: Softness = HARD) -> Tensor:
-        return self._costs(self._residuals(points, softness))
+        return self._frame_costs(self._residuals(points, softness)).cpu().mean(-1)
 
     def frame_costs(self, points: Tensor) -> Tensor:
         """`(N, T)`, of the exact render."""
-        return self._frame_costs(self._residuals(points, HARD))
+        return self._frame_costs(self._residuals(points, HARD)).cpu()
 
     def improved(self, points: Tensor, softnesses: Tensor, only: Collection[str] | None = None) -> Tensor:
         """After one iteration for each row of `softnesses`, `(I, N)`. What is not among `only` is held."""
@@ -52,8 +52,10 @@ class Newton:
             )
             dampings = _DAMPINGS[:, None] * damping
             trials = self.unknowns.confined(points + _steps(normal, gradient, free, dampings))
-            least, best = self.costs(trials, softness).min(0)
-            better = least < self._costs(residuals)
+            costs = [self._frame_costs(residuals)[None], self._frame_costs(self._residuals(trials, softness))]
+            present, tried = torch.cat(costs).cpu().mean(-1).split([1, len(trials)])
+            least, best = tried.min(0)
+            better = least < present[0]
             points = torch.where(better[:, None], trials[best, everyone], points)
             damping = torch.where(better, dampings[best, everyone], 100 * damping).clamp(1e-4, 1e2)
         return points
@@ -61,12 +63,9 @@ class Newton:
     def _residuals(self, points: Tensor, softness: Softness) -> Tensor:
         return self.sample.drawn(self.changes(points), softness).sub_(self.sample.target)
 
-    def _costs(self, residuals: Tensor) -> Tensor:
-        return self._frame_costs(residuals).mean(-1)
-
     def _frame_costs(self, residuals: Tensor) -> Tensor:
         losses = cauchy(residuals.square().sum(-2, keepdim=True)).mul_(self.sample.weight)
-        return (losses.mean((-2, -1)) / residuals.shape[-2]).nan_to_num(math.inf).cpu()
+        return (losses.mean((-2, -1)) / residuals.shape[-2]).nan_to_num(math.inf)
 
     def _linearised(self, points: Tensor, softness: Tensor, residuals: Tensor) -> tuple[Tensor, Tensor]:
         roots = (self.sample.weight * cauchy_weights(residuals.square().sum(-2, keepdim=True))).sqrt_()

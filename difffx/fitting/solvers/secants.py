@@ -4,8 +4,9 @@ Each step is sized to change the frames by a fraction of what is still wrong wit
 secant sees silhouettes and hard cuts move, and an edge-on triangle cannot blow it up.
 """
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from difffx.fitting.unknowns import Values
 from difffx.fitting.view import View
+from difffx.language.tensors import moved_together
 
 _SHARE_OF_ERROR = 0.1
 _ATTEMPTS = 4  # at the size of a step
@@ -57,18 +59,8 @@ def linearise(
     frames, weighted = len(residual), (residual * root_weight).flatten(1)
     wanted = max(_SHARE_OF_ERROR * float(weighted.square().sum()), 1e-8 * weighted.numel())
     columns, blocks, places, count = [], [], [], 0
-    for group in grouped:
-        shown = None
-        for _ in range(_ATTEMPTS):
-            steps = _steps(view, group)
-            changes = _changes(view, group, values, steps, softness, cell).mul_(root_weight).flatten(2)
-            products = (changes.flatten(1) @ changes.flatten(1).T).cpu()
-            if products.diagonal().all():
-                shown = steps, changes
-            if _adapt(view, group, products, wanted):
-                break
-        # Along a hard edge a step moves either whole pixels or none, and one that moves none says nothing.
-        steps, changes = shown or (steps, changes)
+    changes_by = functools.partial(_changes, view, values, softness, cell, root_weight)
+    for group, (steps, changes) in _secants(view, grouped, wanted, changes_by).items():
         columns.append(changes)
         # An animated value touches only its own frame, so one column holds the secants of all of them.
         animated = group[0] in view.problem.animated
@@ -84,6 +76,22 @@ def linearise(
     return Linearisation(normal, (products[:, -1:, :-1] @ spread)[:, 0], torch.block_diag(*blocks).double())
 
 
+def _secants(
+    view: View, grouped: list[tuple[str, ...]], wanted: float, changes_by: Callable[[tuple[str, ...], Tensor], Tensor]
+) -> dict[tuple[str, ...], tuple[Tensor, Tensor]]:
+    """Each group's steps and their changes, tried until those are of about the `wanted` size."""
+    shown: dict[tuple[str, ...], tuple[Tensor, Tensor]] = {}
+    blank, pending = shown.copy(), grouped
+    for _ in range(_ATTEMPTS):
+        tried = [(steps := _steps(view, group), changes_by(group, steps)) for group in pending]
+        products = moved_together([x.flatten(1) @ x.flatten(1).T for _, x in tried], torch.device("cpu"))
+        for group, secant, own in zip(pending, tried, products):
+            # Along a hard edge a step moves either whole pixels or none, and one that moves none says nothing.
+            (shown if own.diagonal().all() else blank)[group] = secant
+        pending = [group for group, own in zip(pending, products) if not _adapt(view, group, own, wanted)]
+    return {group: shown.get(group) or blank[group] for group in grouped}
+
+
 def _spans(view: View, group: tuple[str, ...]) -> Tensor:
     params = view.problem.params
     return torch.cat([torch.full(params[name].shape, float(params[name].span)).flatten() for name in group])
@@ -93,7 +101,9 @@ def _steps(view: View, group: tuple[str, ...]) -> Tensor:
     return view.problem.steps.setdefault(group, _FIRST_STEP * _spans(view, group).diag())
 
 
-def _changes(view: View, group: tuple[str, ...], values: Values, steps: Tensor, softness: float, cell: int) -> Tensor:
+def _changes(
+    view: View, values: Values, softness: float, cell: int, root_weight: Tensor, group: tuple[str, ...], steps: Tensor
+) -> Tensor:
     shapes = [view.problem.params[name].shape for name in group]
     changes = []
     for some in steps.split(max(1, 2**21 // view.target[:, 0].numel())):
@@ -101,7 +111,7 @@ def _changes(view: View, group: tuple[str, ...], values: Values, steps: Tensor, 
         shifted = {name: values[name] + by.reshape(-1, 1, *shape) for name, by, shape in zip(group, offsets, shapes)}
         ahead, behind = view.residual(values | shifted, softness, cell).chunk(2)
         changes.append(ahead.sub_(behind).mul_(0.5))
-    return torch.cat(changes)
+    return torch.cat(changes).mul_(root_weight).flatten(2)
 
 
 def _adapt(view: View, group: tuple[str, ...], products: Tensor, wanted: float) -> bool:
