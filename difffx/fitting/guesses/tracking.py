@@ -106,7 +106,7 @@ def carried(points: Tensor, source: Tensor, destination: Tensor) -> Tensor:
     """`(..., P, 2)`: where points of the sprite go, when it goes from one place to another."""
     points, start, end = (torch.view_as_complex(x[..., :2].contiguous()) for x in (points, source, destination))
     factor = torch.polar((destination[..., 2] - source[..., 2]).exp(), source[..., 3] - destination[..., 3])
-    return torch.view_as_real(torch.addcmul(end[..., None], points - start[..., None], factor[..., None]))
+    return torch.view_as_real(((points - start[..., None]) * factor[..., None]).add_(end[..., None]))
 
 
 def _is_needed(problem: Problem, behind: Tensor, places: dict[int, Tensor]) -> bool:
