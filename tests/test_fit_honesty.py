@@ -68,6 +68,14 @@ def test_a_noise_that_was_read_through_another_transfer_curve(gl):
     assert percent_error(gl, decoded, result) < 0.005
 
 
+@pytest.mark.parametrize("noise", [0.03, 0.1])
+@pytest.mark.slow(but=["0.03"])
+def test_noise_averages_out(gl, noise):
+    trial = recovery.degraded(gl, "Percent", recovery.Quality(noise=noise), 2, "cpu")
+    assert trial.error < 0.002 and all(trial.within)
+    assert len(trial.result.curves["percent"].keys()) <= 5
+
+
 @pytest.mark.slow
 def test_the_stated_ranges_hold_the_truth(gl):
     qualities = [

@@ -27,7 +27,6 @@ from difffx.fitting.request import (
 )
 from difffx.fitting.solvers.descent import Loss, MakeOptimizer, descend
 from difffx.fitting.solvers.scan import final_scan
-from difffx.fitting.verdict import measure
 from difffx.language.tensors import plain_defaults
 from difffx.media.clip import Clip, Frames
 from difffx.scene.stacks import unchanging_textures
@@ -100,7 +99,7 @@ def fit(
         return problem
 
     problem = fitted(Asked(clip, frames, crop, weight, pose))
-    estimates = final_scan(problem, lossy=bool(problem.scanned) and measure(problem, quick=True).is_lossy)
+    estimates = final_scan(problem)
     trained = _learning_rates(problem)
     if loss or optimizer or trained:
         descend(

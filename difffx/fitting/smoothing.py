@@ -1,6 +1,7 @@
 """Images with their finest detail averaged away, and with it dither and ringing."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 _BLUR = 1.5  # pixels: enough to remove dither
+KEPT_BY_BLUR = 1 / (4 * math.pi * _BLUR**2)  # of the variance of white noise
 _REACH = round(4 * _BLUR)
 _BLOCK = 32  # rows of a blurred image in one product: fewer skip more zeros, but each product has its own cost
 

@@ -9,16 +9,15 @@ from torch import Tensor
 
 from difffx.fitting.outcome import Estimates
 from difffx.fitting.problem import Problem
-from difffx.fitting.smoothing import blurred
+from difffx.fitting.smoothing import KEPT_BY_BLUR, blurred
+from difffx.fitting.solvers.ties import Ties, white_noise
 from difffx.fitting.verdict import measure
 from difffx.fitting.view import View
 
 _FRAME_PIXELS = 2**18
 _GRID = 33  # values across the range: an edge thinner than their spacing needs a present value near it
-# A value fits as well as the best while its error is within this share of the best's, plus what rounding to 8 bits
-# can add where it pushes many pixels the same way.
-_EQUAL_SHARE, _EQUAL_SHARE_IF_LOSSY = 0.01, 0.06
-_ROUNDING = 0.25 * (0.5 / 255) ** 2
+_SHARP, _BLURRED = Ties(0.01), Ties(0.06)
+_MORE_THAN_NOISE = 1.5  # times the blurred error that white noise accounts for
 _NEEDLE_GRID, _NEEDLE_PIXELS = 513, 2**11
 _DETERMINED_SHARE = 0.01
 # The true value may fit worse than the best by as much as the fit leaves unexplained, since a codec's errors are not
@@ -35,7 +34,7 @@ def scan(problem: Problem, halvings: int = 6) -> None:
         if problem.has_rough_mask:
             _nudge(problem, name)
             continue
-        _estimate(problem, name, problem.chunks(min(_FRAME_PIXELS, 2**22 / len(problem.times))), halvings, lossy=False)
+        _estimate(problem, name, problem.chunks(min(_FRAME_PIXELS, 2**22 / len(problem.times))), halvings)
 
 
 def scan_finely(problem: Problem) -> None:
@@ -44,14 +43,15 @@ def scan_finely(problem: Problem) -> None:
         param, present = problem.params[name], view.values()[name]
         grid = torch.linspace(param.low, param.high, _NEEDLE_GRID)[:, None].expand(-1, len(present))
         spacing, bounds = param.span / (_NEEDLE_GRID - 1), (param.low, param.high)
-        found = _bisect(functools.partial(_errors, view, name), torch.cat([present[None], grid]), spacing, 4, bounds, 0)
+        tried = torch.cat([present[None], grid])
+        found = _bisect(functools.partial(_errors, view, name), tried, spacing, 4, bounds, Ties(0))
         view.commit({name: found[0]})
 
 
 def scan_view(view: View, halvings: int) -> None:
     """`scan` for just these frames."""
     for name in view.problem.scanned:
-        view.commit({name: _scan(view, name, halvings, lossy=False)[0]})
+        view.commit({name: _scan(view, name, halvings)[0]})
 
 
 def widened(problem: Problem, name: str, close: Estimates) -> Estimates:
@@ -59,8 +59,12 @@ def widened(problem: Problem, name: str, close: Estimates) -> Estimates:
     param, measures = problem.params[name], measure(problem, among=problem.spread(8, problem.active))
     best, low, high = (torch.tensor(column) for column in close[:3])
     if measures.is_lossy:
-        views, slack = problem.chunks(min(_FRAME_PIXELS, 2**23 / len(problem.times))), _UNEXPLAINED * measures.blurred
-        found = [_whole_range(view, name, best[None, view.positions], 4, slack) for view in views]
+        views, noise = problem.chunks(min(_FRAME_PIXELS, 2**23 / len(problem.times))), white_noise(problem)
+        ties = _SHARP._replace(slack=_UNEXPLAINED * max(measures.blurred - KEPT_BY_BLUR * noise, 0))
+        found = [
+            _whole_range(view, name, best[None, view.positions], 4, ties.despite(noise, view.target[0].numel()))
+            for view in views
+        ]
         _, lowest, highest = torch.cat(found, 1)
         low, high = low.minimum(lowest), high.maximum(highest)
     low, high = (
@@ -84,22 +88,29 @@ def _nudge(problem: Problem, name: str) -> None:
         view.commit({name: tried.gather(0, errors.argmin(0, keepdim=True))[0]})
 
 
-def final_scan(problem: Problem, *, lossy: bool) -> dict[str, Estimates]:
+def final_scan(problem: Problem) -> dict[str, Estimates]:
     """`scan` as precisely as the frames allow, with what each of them says.
 
-    Compression smears and fades small specks until erasing them is the lesser error, so a `lossy` clip is looked at
-    again through a blur, with each frame's contrast free to fall.
+    Compression smears and fades small specks until erasing them is the lesser error, so a lossy clip is looked at
+    again through a blur, with each frame's contrast free to fall. Through mere noise, the sharp look sees more.
     """
+    if not problem.scanned:
+        return {}
+    measures = measure(problem, quick=True)
+    noise = white_noise(problem) if measures.is_lossy else 0.0
+    lossy = measures.is_lossy and measures.blurred > _MORE_THAN_NOISE * KEPT_BY_BLUR * noise
     if lossy:
         views, halvings = (min(_FRAME_PIXELS, 2**23 / len(problem.times)), 2**22), 5
     else:  # each view samples the textures again for every value tried, so where no frames are stored, few are best
         views, halvings = (_FRAME_PIXELS, 2**24), 8
-    return {name: _estimate(problem, name, problem.chunks(*views), halvings, lossy) for name in problem.scanned}
+    return {name: _estimate(problem, name, problem.chunks(*views), halvings, lossy, noise) for name in problem.scanned}
 
 
-def _estimate(problem: Problem, name: str, views: Iterable[View], halvings: int, lossy: bool) -> Estimates:
+def _estimate(
+    problem: Problem, name: str, views: Iterable[View], halvings: int, lossy: bool = False, noise: float = 0.0
+) -> Estimates:
     param = problem.params[name]
-    found = [_scan(view, name, halvings, lossy) for view in views]
+    found = [_scan(view, name, halvings, lossy, noise) for view in views]
     best, low, high = (torch.cat(column) for column in zip(*found))
     determined = high - low < _DETERMINED_SHARE * (2 if lossy else 1) * param.span
     # Where only one side is bounded, a little past that bound is where an artist would have put the value.
@@ -112,12 +123,13 @@ def _estimate(problem: Problem, name: str, views: Iterable[View], halvings: int,
     return Estimates(best.tolist(), low.tolist(), high.tolist(), determined.tolist())
 
 
-def _scan(view: View, name: str, halvings: int, lossy: bool) -> Tensor:
+def _scan(view: View, name: str, halvings: int, lossy: bool = False, noise: float = 0.0) -> Tensor:
     """`(3, T)`: the best values, and the lowest and highest that fit as well."""
     param, present = view.problem.params[name], view.problem.values[name]
     bounds, spacing = (param.low, param.high), param.span / (_GRID - 1)
     around = torch.stack([present.roll(1), present, present.roll(-1), (present.roll(1) + present.roll(-1)) / 2])
-    sharp = _whole_range(view, name, around[:, view.positions], halvings)
+    count = view.target[0].numel()
+    sharp = _whole_range(view, name, around[:, view.positions], halvings, _SHARP.despite(noise, count))
     if not lossy:
         return sharp
 
@@ -130,18 +142,18 @@ def _scan(view: View, name: str, halvings: int, lossy: bool) -> Tensor:
         return (drawn * strength[:, None] - seen).square_().mean(1)
 
     nearby = (sharp[0] + spacing / 4 * torch.arange(-4, 5)[:, None]).clamp(*bounds)
-    again = _bisect(blurred_error, nearby, spacing / 4, 3, bounds, _EQUAL_SHARE_IF_LOSSY)
+    again = _bisect(blurred_error, nearby, spacing / 4, 3, bounds, _BLURRED.despite(noise, count, KEPT_BY_BLUR))
     return torch.where((sharp[1] > param.low) & (sharp[2] < param.high), again, sharp)
 
 
-def _whole_range(view: View, name: str, likely: Tensor, halvings: int, slack: float = 0.0) -> Tensor:
+def _whole_range(view: View, name: str, likely: Tensor, halvings: int, ties: Ties) -> Tensor:
     """`_bisect` from an even grid, and from rows of `likely` values."""
     param = view.problem.params[name]
     grid, spacing = torch.linspace(param.low, param.high, _GRID), param.span / (_GRID - 1)
     tried = torch.cat([grid[:, None].expand(-1, len(view.positions)), likely])
     known = _errors_of_all(view, name, grid).unbind() if _moves_alone(view, name) else ()
     error = functools.partial(_errors, view, name)
-    return _bisect(error, tried, spacing, halvings, (param.low, param.high), _EQUAL_SHARE, slack, known)
+    return _bisect(error, tried, spacing, halvings, (param.low, param.high), ties, known)
 
 
 def _moves_alone(view: View, name: str) -> bool:
@@ -173,8 +185,7 @@ def _bisect(
     spacing: float,
     halvings: int,
     bounds: tuple[float, float],
-    share: float,
-    slack: float = 0.0,
+    ties: Ties,
     known: Sequence[Tensor] = (),
 ) -> Tensor:
     """From a grid of values for each frame, close in on the best one and on both ends of those that fit as well.
@@ -184,7 +195,7 @@ def _bisect(
     errors = torch.stack([*known, *map(error, tried[len(known) :])]).cpu()
     while True:
         least, best = errors.min(0)
-        equal = errors <= least * (1 + share) + _ROUNDING + slack
+        equal = ties.among(errors, least)
         low, high = torch.where(equal, tried, torch.inf).amin(0), torch.where(equal, tried, -torch.inf).amax(0)
         best = tried.gather(0, best[None])[0]
         if halvings == 0:
