@@ -19,6 +19,8 @@ _PLAIN_BORDER = 0.8  # the share of one colour that makes a background plain
 _POINTS = 384
 _MISMATCH = 0.1  # a difference of colour that is as likely an edge or a hole as a misplacement
 _FEWEST_PIXELS = 0.02  # of the sprite's: with less left, it is taken to go on as it went
+_OUTLINE = 2  # the weight of a point that falls on bare ground, beside that of a wrong colour
+_INERTIA = 1  # the cost of swerving by the sprite's radius. With much less, remnants snap to whatever looks like them.
 _VANISHING = 0.3  # the weight of what is missing from a frame, beside what is new in it
 # Of the mismatch between frames, the most that a motion may leave. Following a still sprite's holes leaves over 0.95.
 _NEEDED = 0.92
@@ -132,10 +134,10 @@ def _registered(
     )
 
     def cost(tried: Tensor) -> Tensor:
-        total = 0.02 * (tried - guesses[0] / unit).square().sum(1)
+        total = _INERTIA * (tried - guesses[0] / unit).square().sum(1)
         for (other, place), points, wanted in zip(known, theirs, other_colours):
-            total += _mismatch(_looked_up(other, carried(own, tried * unit, place)), colours)
-            total += _VANISHING * _mismatch(_looked_up(image, carried(points, place, tried * unit)), wanted)
+            total += _misplaced(_looked_up(other, carried(own, tried * unit, place)), colours)
+            total += _VANISHING * _misplaced(_looked_up(image, carried(points, place, tried * unit)), wanted)
         return total
 
     centred = torch.cat([own.mean(0) - theirs[-1].mean(0) + known[-1][1][:2], guesses[0, 2:]])
@@ -198,3 +200,9 @@ def _mismatch(colours: Tensor, wanted: Tensor) -> Tensor:
     """From 0 to 1."""
     squares = (colours - wanted).square_().sum(0)
     return (squares / (squares + _MISMATCH**2)).mean(1)
+
+
+def _misplaced(colours: Tensor, wanted: Tensor) -> Tensor:
+    """Of points of the sprite. Charring may change all their colours at once, and then only the outline places them."""
+    on_bare_ground = (1 - colours.abs().amax(0) / _STANDS_OUT).clamp_min_(0)
+    return _mismatch(colours, wanted) + _OUTLINE * on_bare_ground.mean(1)
