@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import numpy as np
 import pytest
 import torch
 
@@ -18,6 +19,19 @@ def test_a_turned_flat_quad_is_drawn_as_a_turned_mesh():
     on_a_mesh = difffx.Burn(*given, percent=0.4, mesh=difffx.quad(), **view)
     difference = (flat(0.0, size=size, softness=0) - on_a_mesh(0.0, size=size, softness=0)).abs()
     assert (difference > 0.01).float().mean() < 0.002
+
+
+@pytest.mark.parametrize("seed", [3, 4, 10])
+@pytest.mark.slow(but=["4"])
+def test_a_sprite_that_chars_all_over_between_two_frames_is_followed(gl, seed, tmp_path):
+    case = cases.burn_case(seed, frames=8, size=(64, 64))
+    rects = np.linspace((0.05, 0.2, 0.55, 0.55), (0.4, 0.2, 0.55, 0.55), 8)
+    sliding = dataclasses.replace(case, parameters=case.parameters | {"rect": rects})
+    result = difffx.fit(case_effect(case), case_clip(sliding.draw(gl), case))
+    assert result.metrics["explained"] > 0.99
+    assert np.abs(result.curves["rect"](result.times[:5]).detach().numpy() - rects[:5]).max() < 0.01
+    result.save(tmp_path)
+    torch.testing.assert_close(difffx.load_result(tmp_path).render(), result.render())
 
 
 @pytest.mark.parametrize("given", [True, False])

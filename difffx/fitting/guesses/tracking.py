@@ -16,6 +16,7 @@ from difffx.scene.colour import over, premultiply
 
 _STANDS_OUT = 0.1
 _PLAIN_BORDER = 0.8  # the share of one colour that makes a background plain
+_NEW_GROUND = 0.02  # of the sprite: flames and cursors cover less
 _POINTS = 384
 _MISMATCH = 0.1  # a difference of colour that is as likely an edge or a hole as a misplacement
 _FEWEST_PIXELS = 0.02  # of the sprite's: with less left, it is taken to go on as it went
@@ -43,10 +44,10 @@ def travels(problem: Problem, background: Tensor) -> bool:
     """Whether, again and again, it covers new ground as it leaves old. One that only vanishes does one or the other."""
     contrast = (pooled(to_float(problem.frames), 2) - background[:, None, None]).abs().amax(1)
     plain, near = contrast > 2 * _STANDS_OUT, grown(contrast > _STANDS_OUT / 2, 1)
-    arrived, left = (
-        (plain[a] & ~near[b]).sum((1, 2)) for a, b in ((slice(1, None), slice(-1)), (slice(-1), slice(1, None)))
-    )
-    return int((arrived.minimum(left) > 0.01 * plain.sum((1, 2)).max()).sum()) >= max(2, len(plain) // 4)
+    quarter = max(len(plain) // 4, 1)  # of the clip: in less, most sprites move by no more than their blurred edge
+    later, earlier = slice(quarter, None), slice(-quarter)
+    arrived, left = ((plain[a] & ~near[b]).sum((1, 2)) for a, b in ((later, earlier), (earlier, later)))
+    return int((arrived.minimum(left) > _NEW_GROUND * plain.sum((1, 2)).max()).sum()) >= max(2, quarter)
 
 
 def track(problem: Problem, background: Tensor) -> tuple[Tensor, Tensor] | None:
