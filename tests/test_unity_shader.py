@@ -14,6 +14,7 @@ from exported import (
     WEB_TIMES,
     Sampler,
     burn,
+    burning_ring,
     dissolve,
     eight_bit,
     rising,
@@ -45,10 +46,11 @@ from examples.steady_web import SteadyWeb
 from reference.cases import burn_case, dissolve_case
 
 
-def share_wrong(effect, folder, space, times=TIMES, **options):
+def share_wrong(effect, folder, space, times=TIMES, pipeline=None, **options):
     """The share of drawn pixels that are over 3/255 out, as the screen shows them."""
     start = start_of(export(effect, folder, times=times, size=SIZE, **options), times)
-    played = unity_player.play(folder, [t - start for t in times], SIZE, space=space, scene=scene_of(effect))
+    setting = {"space": space, "scene": scene_of(effect), "pipeline": pipeline}
+    played = unity_player.play(folder, [t - start for t in times], SIZE, **setting)
     with torch.no_grad():
         exact = over(effect(times, size=SIZE, softness=0), None, linear=effect.options.linear)
     return share_apart(exact, over(torch.from_numpy(played), None, linear=space == "linear"))
@@ -86,6 +88,11 @@ def test_example_with_a_vertex_function_and_two_curves(tmp_path):
 def test_blended_effect_on_the_exported_obj(tmp_path):
     effect = burn(mesh=sphere(), scale=(7, 6, 7), rotation=(20, 50, 0), position=(0, 1, 0))
     assert share_wrong(effect, tmp_path, "gamma") <= MESH_TOLERANCE
+
+
+@pytest.mark.parametrize("pipeline", [None, "UniversalPipeline"])
+def test_a_blended_mesh_hides_its_far_side(tmp_path, pipeline):
+    assert share_wrong(burning_ring(), tmp_path, "gamma", pipeline=pipeline) <= MESH_TOLERANCE
 
 
 @pytest.mark.parametrize("options", [{"wrap": "mirror"}, {"wrap": "clamp"}, {"mipmaps": True}], ids=str)

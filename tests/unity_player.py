@@ -36,7 +36,8 @@ QUAD = [[u - 0.5, v - 0.5, 0, 0, 0, -1, u, v] for u, v in [(0, 0), (0, 1), (1, 0
 def play(folder, times, size, *, space, scene=None, **setting):
     """Premultiplied `(T, 4, H, W)` in the project's colour `space`, at `times` in the clip. No `scene` is a quad.
 
-    light_mode  that of the pass to draw
+    light_mode  that of the passes to draw
+    pipeline    "UniversalPipeline", in place of the built-in one
     depths      whether to return those in place of colours
     keywords    those that are on
     values      uniforms that a script or the engine sets
@@ -128,15 +129,15 @@ def _run(command, folder):
     return done.stdout
 
 
-def chosen_pass(shaderlab, light_mode=None):
-    """Its text, after that which all passes share."""
-    shared, *passes = re.split(r"^ *Pass\n", shaderlab, flags=re.MULTILINE)
-    (chosen,) = [
-        text
-        for text in passes
-        if (f'"LightMode" = "{light_mode}"' in text) == bool(light_mode) and (light_mode or "LightMode" not in text)
-    ]
-    return shared + chosen
+def chosen_passes(shaderlab, light_mode=None, pipeline=None):
+    """Those that are drawn, each after the text that it shares with the others."""
+    head, *subshaders = re.split(r"^ *SubShader\n", shaderlab, flags=re.MULTILINE)
+    subshader = next(text for text in subshaders if re.findall(r'"RenderPipeline" = "(\w+)"', text) in ([], [pipeline]))
+    shared, *passes = re.split(r"^ *Pass\n", subshader, flags=re.MULTILINE)
+    modes = [next(iter(re.findall(r'"LightMode" = "(\w+)"', text)), None) for text in passes]
+    if pipeline:  # a scriptable one takes the first pass of each mode
+        return [head + shared + passes[modes.index(mode)] for mode in (None, "UniversalForward") if mode in modes]
+    return [head + shared + text for text, mode in zip(passes, modes) if mode == light_mode]
 
 
 def _glsl(shaderlab, stage, space, keywords):
@@ -180,19 +181,49 @@ def _upload(context, path, unit, space, other_image=None):
     return [1 / image.width, 1 / image.height, *image.size]
 
 
+def _pass(context, shaderlab, columns, space, keywords):
+    """A function that draws it."""
+    import moderngl
+
+    program = context.program(*(_glsl(shaderlab, stage, space, keywords) for stage in ("vert", "frag")))
+    buffers = [
+        (context.buffer(column.tobytes()), f"{column.shape[1]}f", f"input_{name}")
+        for name, column in columns.items()
+        if f"input_{name}" in program
+    ]
+    geometry = context.vertex_array(program, buffers)
+    state = {"Blend": "Off", "ZWrite": "On", "ColorMask": "RGBA"}
+    state |= dict(re.findall(r"^\s*(Blend|Cull|ZWrite|ColorMask) (.*)$", shaderlab, re.MULTILINE))
+    factors = {
+        "Off": (moderngl.ONE, moderngl.ZERO),
+        "One OneMinusSrcAlpha": (moderngl.ONE, moderngl.ONE_MINUS_SRC_ALPHA),
+        "DstColor Zero": (moderngl.DST_COLOR, moderngl.ZERO),
+    }[state["Blend"]]
+
+    def draw(canvas, values):
+        context.enable_only(moderngl.DEPTH_TEST | moderngl.BLEND | moderngl.CULL_FACE * (state["Cull"] != "Off"))
+        context.blend_func, context.depth_func = factors, "<="
+        context.front_face, context.cull_face = "cw", "front" if state["Cull"] == "Front" else "back"
+        for name in program:
+            value = values.get(name.rpartition(".")[2])  # what nothing sets is 0
+            if isinstance(uniform := program[name], moderngl.Uniform) and value is not None:
+                uniform.value = tuple(value[: uniform.dimension]) if isinstance(value, list) else value
+        canvas.depth_mask, canvas.color_mask = state["ZWrite"] == "On", (state["ColorMask"] != "0",) * 4
+        canvas.use()
+        geometry.render()
+
+    return draw
+
+
 def _draw(folder, times, size, space, scene, setting):
     import moderngl
 
     from reference.spaces import object_to_clip, object_to_world
 
     (material,) = objects(*folder.glob("*.mat"))
-    light_mode, keywords = setting.get("light_mode"), setting.get("keywords", ())
-    saved, shaderlab = (
-        material.m_SavedProperties,
-        chosen_pass(linked(folder, material.m_Shader).read_text(), light_mode),
-    )
+    saved, shaderlab = material.m_SavedProperties, linked(folder, material.m_Shader).read_text()
+    passes = chosen_passes(shaderlab, setting.get("light_mode"), setting.get("pipeline"))
     context = moderngl.create_context(330, standalone=True, backend="egl")
-    program = context.program(*(_glsl(shaderlab, stage, space, keywords) for stage in ("vert", "frag")))
 
     defaults = re.findall(r'(\w+) \(".*, Vector\) = \((.*)\)', shaderlab)
     values = {name: [float(x) for x in text.split(",")] for name, text in defaults}
@@ -218,26 +249,10 @@ def _draw(folder, times, size, space, scene, setting):
     values |= {f"_Object{index}": row.tolist() for index, row in enumerate(np.linalg.inv(world)[:3])}
     values |= setting.get("values", {})
     columns = dict(zip(("position", "normal", "uv", "colour"), np.split(np.array(corners, "f4"), [3, 6, 8], 1)))
-    buffers = [
-        (context.buffer(column.tobytes()), f"{column.shape[1]}f", f"input_{name}")
-        for name, column in columns.items()
-        if f"input_{name}" in program
-    ]
-    geometry = context.vertex_array(program, buffers)
+    drawing = [_pass(context, text, columns, space, setting.get("keywords", ())) for text in passes]
 
     depths = context.depth_texture(size[::-1])
     canvas = context.framebuffer(context.renderbuffer(size[::-1], 4, dtype="f4"), depths)
-    state = {"Blend": "Off", "ZWrite": "On"} | dict(
-        re.findall(r"^\s*(Blend|Cull|ZWrite) (.*)$", shaderlab, re.MULTILINE)
-    )
-    blend, multiplies = 0 if state["Blend"] == "Off" else moderngl.BLEND, state["Blend"] == "DstColor Zero"
-    assert state["Blend"] in ("Off", "One OneMinusSrcAlpha") or multiplies
-    context.enable_only(moderngl.DEPTH_TEST | blend | (0 if state["Cull"] == "Off" else moderngl.CULL_FACE))
-    context.blend_func = (
-        (moderngl.DST_COLOR, moderngl.ZERO) if multiplies else (moderngl.ONE, moderngl.ONE_MINUS_SRC_ALPHA)
-    )
-    context.depth_func = "<="
-    context.front_face, context.cull_face = "cw", "front" if state["Cull"] == "Front" else "back"
     tracks, frames = played_clip(folder).m_FloatCurves if list(folder.glob("*.anim")) else [], []
     for time in times:
         for track in tracks:
@@ -246,17 +261,10 @@ def _draw(folder, times, size, space, scene, setting):
                 values[name]["xyzw".index(*axis)] = evaluate(track["curve"], time)
             else:
                 values[name] = evaluate(track["curve"], time)
-        for name in program:
-            if isinstance(uniform := program[name], moderngl.Uniform):
-                value = values.get(name.rpartition(".")[2], None)
-                if value is None:  # what nothing sets is 0
-                    continue
-                uniform.value = tuple(value[: uniform.dimension]) if isinstance(value, list) else value
-        canvas.depth_mask = True
-        canvas.clear(*[float(multiplies)] * 4)
-        canvas.depth_mask = state["ZWrite"] == "On"
-        canvas.use()
-        geometry.render()
+        canvas.depth_mask, canvas.color_mask = True, (True,) * 4
+        canvas.clear(*[float("Blend DstColor Zero" in shaderlab)] * 4)
+        for draw in drawing:
+            draw(canvas, values)
         pixels = depths.read() if setting.get("depths") else canvas.read(components=4, dtype="f4")
         frames.append(np.frombuffer(pixels, "f4").reshape(*size, -1))
     return np.stack(frames)[:, ::-1].transpose(0, 3, 1, 2).copy()

@@ -1,11 +1,12 @@
 """What the parts of an effect are called in an export, whatever the engine."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from difffx.effects.effect import Effect
 from difffx.errors import InputError
-from difffx.language.stages import Group, Source
+from difffx.language.stages import VARYINGS, Group, Source
+from difffx.shaders.languages import Language
 
 TIME, MIP_BIAS = Source("time"), Source("stage", "mip_bias")
 PLACING: tuple[Group, ...] = ("tiling", "offset")
@@ -40,3 +41,11 @@ def check_names(
         if not is_free(name) or uses[name] > 1:
             hint = f"rename it with --property {label(kind, source)}=NAME"
             raise InputError(f"property {name!r}: it is taken, or is not a plain identifier; {hint}")
+
+
+def variable_names(reads: Collection[Source], language: Language, uniforms: Mapping[Source, str]) -> dict[Source, str]:
+    """Of what a fragment function reads of its pixel, and of what the vertex function passes to it."""
+    variables = {source: source.name for source in reads if source.group == "pixel"}
+    for source in (source for source in reads if source.group == "passed"):
+        variables[source] = language.unused_name(source.name, {*VARYINGS, *variables.values(), *uniforms.values()})
+    return variables

@@ -19,7 +19,7 @@ from difffx.engines.probe import Probe
 from difffx.engines.sprites import for_a_sprite
 from difffx.fitting.filling import seamless_tile
 from difffx.language.curve import Key
-from difffx.language.stages import Source
+from difffx.language.stages import ATTRIBUTES, Source
 from difffx.render.draw import moved_vertices
 from difffx.render.pipeline import OBJECT_POSITION
 from difffx.scene.stage import Scene
@@ -51,6 +51,12 @@ class Shipment:
     def is_flat(self) -> bool:
         """Whether the main texture belongs to a sprite or an image, and not to the material."""
         return self.target != "mesh"
+
+    @property
+    def has_prepass(self) -> bool:
+        """Whether its opaque pixels must write their depth first, since no engine sorts a mesh's triangles."""
+        state = self.kind.state
+        return not self.is_flat and state.blend in (True, "premultiplied") and not state.depth_write
 
     @property
     def main(self) -> str:
@@ -88,6 +94,12 @@ class Shipment:
         if not self.is_flat:
             return shader
         return for_a_sprite(shader, self.main, self.scene, self.curves, self.pictures[self.main].sampling.wrap)
+
+    @property
+    def attributes(self) -> dict[str, int]:
+        """The widths of those that the vertex function reads."""
+        reads = self.shader.vertex.reads if self.shader.vertex else ()
+        return {name: width for name, width in ATTRIBUTES.items() if Source("vertex", name) in reads}
 
     @functools.cached_property
     def pictures(self) -> dict[str, Picture]:
@@ -129,6 +141,10 @@ class Shipment:
             return {"from", "to"}
         is_screen = self.main in self.recovered and not (textures[self.main][3:] < 1).float().mean() > 1 - _OPAQUE_SHARE
         return {self.main} if is_screen else set()
+
+    def slides(self, source: Source) -> bool:
+        """Whether it is a texture whose tiling or offset is a curve."""
+        return source.group == "texture" and any(source._replace(group=group) in self.curves for group in PLACING)
 
     @property
     def has_mip_bias(self) -> bool:

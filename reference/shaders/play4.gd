@@ -20,6 +20,9 @@ func play_all():
 		root.add_child(view)
 		var player = scene.get_node("AnimationPlayer")
 		player.speed_scale = 0
+		# Until its pipelines are built, Godot draws with stand-ins, whose depths differ in their last bits.
+		await RenderingServer.frame_post_draw
+		await create_timer(1.0).timeout
 		for frame in len(job.times):
 			if player.autoplay:
 				player.seek(job.times[frame], true)

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 
 from difffx.compiler.shader import passed_widths
 from difffx.engines.controls import Control
-from difffx.engines.names import MIP_BIAS, TIME, check_names, label, with_renames
+from difffx.engines.names import MIP_BIAS, TIME, check_names, label, variable_names, with_renames
 from difffx.engines.pictures import Picture
 from difffx.engines.shipment import Shipment
 from difffx.engines.templating import environment
 from difffx.errors import InputError
-from difffx.language.stages import ATTRIBUTES, VARYINGS, Source
+from difffx.language.stages import VARYINGS, Source
 from difffx.scene.camera import focal_length
 from difffx.shaders import printer
 from difffx.shaders.languages import GODOT
@@ -49,9 +49,7 @@ def shader_text(
             picked = names[source] if is_srgb == wanted else f"converted({names[source]}, {is_srgb}, {wanted})"
             uniforms[source] = picked + ".rgb" * (len(control.value) == 3)
     reads, widths = shader.fragment.reads, passed_widths(shader.vertex)
-    variables = {source: source.name for source in reads if source.group == "pixel"}
-    for source in (source for source in reads if source.group == "passed"):
-        variables[source] = GODOT.unused_name(source.name, {*variables.values(), *names.values()})
+    variables = variable_names(reads, GODOT, names)
     passed = {variables[source]: source.name for source in reads if source.group == "passed"}
 
     def surroundings(inputs: Mapping[Source, str]) -> printer.Surroundings:
@@ -62,10 +60,7 @@ def shader_text(
     fragment = printer.fragment_body(shader.fragment, "vec4 shaded = {};", around, premultiplied=premultiplied)
     seen = {source.name for source in reads if source.group == "pixel"}
     seen |= ({"position"} if "view" in seen else set()) | ({"screen"} if "upwards" in fragment else set())
-    vertex, moving = (
-        "",
-        [source.name for source in shader.vertex.reads if source.group == "vertex"] if shader.vertex else [],
-    )
+    vertex, moving = "", shipment.attributes
     if shader.vertex:
         outputs = {name: f"{variable} = {{}};" for variable, name in passed.items()}
         outputs |= {
@@ -84,11 +79,12 @@ def shader_text(
             version=version,
             is_flat=shipment.is_flat,
             state=state,
+            has_prepass=shipment.has_prepass,
             matrices=_MATRICES[version],
             samplers={names[s]: _hints(shipment.pictures[s.name], version) for s in names if s.group == "texture"},
             controls={names[source]: control for source, control in controls.items()},
             passed={variable: widths[name] for variable, name in passed.items()},
-            moving={name: ATTRIBUTES[name] for name in moving},
+            moving=moving,
             seen={name: width for name, width in VARYINGS.items() if name in seen},
             helpers=helpers,
             vertex=vertex,

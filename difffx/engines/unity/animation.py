@@ -76,7 +76,7 @@ def _material_tracks(shipment: Shipment, names: Mapping[Source, str], colours: C
     curves, script = shipment.curves, f"{{fileID: 11500000, guid: {guid(component_file(shipment))}, type: 3}}"
     for source, name in names.items():
         components = curves.get(source, [])
-        if source.group == "texture" and any(source._replace(group=group) in curves for group in PLACING):
+        if shipment.slides(source):
             # An Animator writes all four components, so those that stand still need a key too.
             still = shipment.scene.material.textures[source.name]
             for group in PLACING:

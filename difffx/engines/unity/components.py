@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from difffx.engines.controls import Control
-from difffx.engines.names import PLACING
 from difffx.engines.shipment import Shipment
 from difffx.engines.unity.templating import write_asset
 from difffx.language.stages import Source
@@ -28,7 +27,7 @@ def write_component(
     for source, name in names.items():
         if source in shipment.curves:
             fields[name] = controls[source]
-        elif source.group == "texture" and any(source._replace(group=part) in shipment.curves for part in PLACING):
+        elif shipment.slides(source):
             _, tiling, offset = shipment.scene.material.textures[source.name]
             fields[f"{name}_ST"] = Control(name, "vector", tiling.tolist() + offset.tolist())
     write_asset(folder / file, is_image=shipment.target == "ui", fields=fields)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from difffx.compiler.shader import passed_widths
 from difffx.engines.controls import Control
-from difffx.engines.names import MIP_BIAS
+from difffx.engines.names import MIP_BIAS, variable_names
 from difffx.engines.shipment import Shipment
 from difffx.engines.unity.templating import write_asset
 from difffx.errors import InputError
@@ -43,10 +43,7 @@ def write_shader(
     for texture, slot in slots.items():
         uniforms[Source("size", texture)] = f"{slot}_TexelSize.zw"
         uniforms |= {Source("tiling", texture): f"{slot}_ST.xy", Source("offset", texture): f"{slot}_ST.zw"}
-    reads, widths = shader.fragment.reads, VARYINGS | passed_widths(shader.vertex)
-    variables = {source: source.name for source in reads if source.group == "pixel"}
-    for source in (source for source in reads if source.group == "passed"):
-        variables[source] = HLSL.unused_name(source.name, {*VARYINGS, *variables.values(), *names.values()})
+    variables, widths = variable_names(shader.fragment.reads, HLSL, names), VARYINGS | passed_widths(shader.vertex)
 
     def surroundings(inputs: Mapping[Source, str]) -> printer.Surroundings:
         sample = functools.partial(_sample, shipment, names)
@@ -59,7 +56,7 @@ def write_shader(
     is_solid = not state.blend and not shipment.is_flat
     varyings = _varyings(parameters, shipment, is_solid=is_solid)
     vertex, attributes = None, {"position", *(name for name in varyings if name in ATTRIBUTES)}
-    moving = [source.name for source in shader.vertex.reads if source.group == "vertex"] if shader.vertex else []
+    moving = shipment.attributes
     if shader.vertex:
         passed = {s.name: variable for s, variable in variables.items()} | {"normal": "normal"}
         outputs = {n: f"output.{to} = {{}};" for n, to in passed.items() if to in varyings and n != "position"}
@@ -74,9 +71,10 @@ def write_shader(
         stencil=_STENCIL,
         state=state,
         is_solid=is_solid,
+        has_prepass=shipment.has_prepass,
         linear=linear,
         attributes=[name for name in ATTRIBUTES if name in {*attributes, *moving}],
-        moving={name: ATTRIBUTES[name] for name in moving},
+        moving=moving,
         varyings=varyings,
         parameters=parameters,
         helpers=[name for name in _HELPERS if re.search(rf"\b{name}\(", f"{fragment}{vertex}")],
