@@ -64,6 +64,14 @@ def test_jitter(gl, seed):
     assert effect.k1.item() == pytest.approx(0.1), "the effect that was passed in is left alone"
 
 
+def test_jitter_of_a_web_that_lies_on_its_side(gl):
+    case = changed(cases.web_case(1, varied=False), rotation=(0, 0, 50))
+    effect = case_effect(case)
+    result = difffx.fit(effect, case_clip(case.draw(gl), case), fix=HELD)
+    assert cases.wave_error(case.parameters, result.parameters) < 0.01
+    assert [step.stage for step in result.history].count("search by reprojection") == 1
+
+
 def test_a_wider_range_and_a_fixed_parameter(gl):
     case = changed(cases.web_case(30, varied=False), k1=1.4, k2=0.3)
     clip = case_clip(case.draw(gl), case)

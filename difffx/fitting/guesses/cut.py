@@ -87,9 +87,8 @@ def _probed(problem: Problem, value: str, textures: Mapping[str, Tensor], change
         name: old._replace(image=images[name].to(scene.like)) if name in images else old
         for name, old in scene.material.textures.items()
     }
-    stage = scene.stage._replace(mesh=None, rect=scene.time.new_tensor([0, 0, 1, 1]), thinning=None)
     batch = (*max((image.shape[:-4] for image in images.values() if image.ndim > 3), default=()), _LEVELS)
-    scene = scene._replace(material=scene.material._replace(textures=placed), stage=stage, batch=batch)
+    scene = scene._replace(material=scene.material._replace(textures=placed), batch=batch).on_a_whole_quad()
     return draw(scene, replace(view.options(softness), size=_PROBE_SIZE, backend="portable", linear=False)).cpu()
 
 

@@ -73,9 +73,8 @@ def _opacity_by_uv(view: View, scene: Scene) -> Tensor:
     by_uv = shader and all(s.name == "uv" for s in shader.fragment.reads if s.group in ("pixel", "passed"))
     if not by_uv or kind.state.blend not in (True, False):
         return scene.like.new_ones(len(view.positions), _UV_SIZE, _UV_SIZE)
-    stage = scene.stage._replace(mesh=None, rect=scene.time.new_tensor([0, 0, 1, 1]), thinning=None)
     options = Options((_UV_SIZE, _UV_SIZE), softness=0, wrap=view.options().wrap)
-    return draw(scene._replace(stage=stage), options)[:, 3]
+    return draw(scene.on_a_whole_quad(), options)[:, 3]
 
 
 def _surviving_points(view: View, scene: Scene) -> tuple[Tensor, Tensor, Tensor]:
