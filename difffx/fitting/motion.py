@@ -16,14 +16,25 @@ _LEAST_MOTION = 1.0  # pixels, at the sprite's corners
 _LEAST_CHANGE = 0.1  # of the sprite's contrast with its background, in squares
 
 
-def fit_moving(problem: Problem, background: torch.Tensor, fit_still: Callable[[Clip], Problem]) -> Problem | None:
-    """None if it stands upright and still after all."""
+def stirs(problem: Problem, background: torch.Tensor) -> bool:
+    """Whether the sprite does anything but stand upright and still."""
+    return _motion(problem, background) is not None
+
+
+def _motion(problem: Problem, background: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor] | None:
     if (tracked := track(problem, background)) is None:
         return None
     places, home = (in_pixels(place, problem.step) for place in tracked)
     corners = home[:2] + 0.1 * max(problem.clip.size) * torch.tensor([[1.0, 1.0], [-1.0, -1.0]])
-    if (carried(corners, home, places) - corners).norm(dim=-1).amax(1).quantile(0.75) < _LEAST_MOTION:
+    distances = (carried(corners, home, places) - corners).norm(dim=-1).amax(1)
+    return tracked if distances.quantile(0.75) >= _LEAST_MOTION else None
+
+
+def fit_moving(problem: Problem, background: torch.Tensor, fit_still: Callable[[Clip], Problem]) -> Problem | None:
+    """None unless it `stirs`."""
+    if (tracked := _motion(problem, background)) is None:
         return None
+    places, home = (in_pixels(place, problem.step) for place in tracked)
     frames = held_still(problem, background, *tracked)
     clip = Clip.from_frames(frames, times=problem.clip.times, premultiplied=True)
     still = fit_still(clip)
