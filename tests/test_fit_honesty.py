@@ -74,6 +74,13 @@ def test_noise_averages_out(gl, noise):
     trial = recovery.degraded(gl, "Percent", recovery.Quality(noise=noise), 2, "cpu")
     assert trial.error < 0.002 and all(trial.within)
     assert len(trial.result.curves["percent"].keys()) <= 5
+    assert trial.result.metrics["noise_floor_psnr"] == pytest.approx(trial.result.metrics["blurred_psnr"], abs=1)
+
+
+@pytest.mark.slow
+def test_a_clip_that_drowns_in_noise_says_so(gl):
+    result = recovery.degraded(gl, "Percent", recovery.Quality(noise=0.3), 1, "cpu").result
+    assert result.verdict == "poor" and "noise hides" in result.cause
 
 
 @pytest.mark.slow

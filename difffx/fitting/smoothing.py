@@ -11,6 +11,8 @@ from torch.nn import functional as F
 _BLUR = 1.5  # pixels: enough to remove dither
 KEPT_BY_BLUR = 1 / (4 * math.pi * _BLUR**2)  # of the variance of white noise
 _REACH = round(4 * _BLUR)
+_NOISE_CELLS = (1, 4)  # a codec's errors are weak at the first of these scales, and dither at the second
+_MEDIAN_SQUARE = 0.455  # of a normal variable
 _BLOCK = 32  # rows of a blurred image in one product: fewer skip more zeros, but each product has its own cost
 
 
@@ -32,6 +34,17 @@ def median(images: Tensor) -> Tensor:
         return images.nanmedian(0).values
     middle = (images.isnan().logical_not_().sum(0, keepdim=True) - 1).clamp_min(0) // 2
     return images.sort(0).values.gather(0, middle)[0]
+
+
+def white_noise(images: Tensor) -> Tensor:
+    """The variance of what is independent from one pixel to the next, from the detail that most places have."""
+
+    def variance(cell: int) -> Tensor:
+        detail = pooled(images, cell).diff(dim=-1)[..., ::2].diff(dim=-2)[..., ::2, :]
+        return detail.square_().nan_to_num_(0, 0).median() * (cell**2 / (4 * _MEDIAN_SQUARE))
+
+    found = [variance(cell) for cell in _NOISE_CELLS if 2 * cell <= min(images.shape[-2:])]
+    return torch.stack(found).min() if found else images.new_zeros(())
 
 
 def grown(marked: Tensor, pixels: int) -> Tensor:

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from difffx.fitting.outcome import Estimates
 from difffx.fitting.problem import Problem
-from difffx.fitting.smoothing import KEPT_BY_BLUR, blurred
-from difffx.fitting.solvers.ties import Ties, white_noise
+from difffx.fitting.smoothing import KEPT_BY_BLUR, blurred, white_noise
+from difffx.fitting.solvers.ties import Ties
 from difffx.fitting.verdict import measure
 from difffx.fitting.view import View
 
@@ -59,7 +59,7 @@ def widened(problem: Problem, name: str, close: Estimates) -> Estimates:
     param, measures = problem.params[name], measure(problem, among=problem.spread(8, problem.active))
     best, low, high = (torch.tensor(column) for column in close[:3])
     if measures.is_lossy:
-        views, noise = problem.chunks(min(_FRAME_PIXELS, 2**23 / len(problem.times))), white_noise(problem)
+        views, noise = problem.chunks(min(_FRAME_PIXELS, 2**23 / len(problem.times))), _noise(problem)
         ties = _SHARP._replace(slack=_UNEXPLAINED * max(measures.blurred - KEPT_BY_BLUR * noise, 0))
         found = [
             _whole_range(view, name, best[None, view.positions], 4, ties.despite(noise, view.target[0].numel()))
@@ -73,6 +73,10 @@ def widened(problem: Problem, name: str, close: Estimates) -> Estimates:
     )
     determined = high - low < _DETERMINED_SHARE * (2 if measures.is_lossy else 1) * param.span
     return Estimates(close.values, low.minimum(best).tolist(), high.maximum(best).tolist(), determined.tolist())
+
+
+def _noise(problem: Problem) -> float:
+    return float(white_noise(problem.few_frames(problem.active, 2**18).residual()))
 
 
 def _errors(view: View, name: str, values: Tensor) -> Tensor:
@@ -97,7 +101,7 @@ def final_scan(problem: Problem) -> dict[str, Estimates]:
     if not problem.scanned:
         return {}
     measures = measure(problem, quick=True)
-    noise = white_noise(problem) if measures.is_lossy else 0.0
+    noise = _noise(problem) if measures.is_lossy else 0.0
     lossy = measures.is_lossy and measures.blurred > _MORE_THAN_NOISE * KEPT_BY_BLUR * noise
     if lossy:
         views, halvings = (min(_FRAME_PIXELS, 2**23 / len(problem.times)), 2**22), 5
