@@ -8,21 +8,28 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+from difffx.fitting.problem import Problem
 from difffx.fitting.view import View
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 MakeOptimizer = Callable[[list[dict[str, Any]]], torch.optim.Optimizer]
 
 _CHECK_EVERY = 10
-_RATE = 0.002  # of a parameter's range
-_ADAM: dict[str, Any] = {"beta2": 0.999, "eps": 1e-8, "weight_decay": 0, "amsgrad": False, "maximize": False}
+_ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": False,
+}
 
 
 class Adam:
     """`torch.optim.Adam` with its defaults. That class takes over a second to import PyTorch's compiler."""
 
-    def __init__(self, groups: list[dict[str, Any]], momentum: float = 0.9) -> None:
-        self.param_groups, self._momentum = groups, momentum
+    def __init__(self, groups: list[dict[str, Any]]) -> None:
+        self.param_groups = groups
         self._states: list[Any] = [
             ([torch.zeros_like(tensor)], [torch.zeros_like(tensor)], [], [torch.zeros(())])
             for (tensor,) in (group["params"] for group in groups)
@@ -32,7 +39,7 @@ class Adam:
         closure()
         for group, state in zip(self.param_groups, self._states):
             if (gradient := group["params"][0].grad) is not None:
-                adam(group["params"], [gradient], *state, lr=group["lr"], beta1=self._momentum, **_ADAM)
+                adam(group["params"], [gradient], *state, lr=group["lr"], **_ADAM)
 
 
 def descend(
@@ -44,24 +51,22 @@ def descend(
     penalty: Callable[[], Tensor] | None = None,
     optimizer: MakeOptimizer | None = None,
     steps: int = 150,
-    pace: float = 1.0,
     softness: tuple[float, float] = (0.01, 0.002),
     straight_through: bool = False,
 ) -> None:
     """Train the named values, and the effect's own `tensors` at their learning rates, while the softness anneals.
 
-    The exact render is scored along the way, and the best state that it saw is the one kept. `pace` scales
-    every rate.
+    The exact render is scored along the way, and the best state that it saw is the one kept.
     """
     problem = view.problem
     moved = [name for name in names if not problem.params[name].choice]
     values = {name: view.values()[name].to(problem.device, copy=True).requires_grad_() for name in moved}
     bounded = [name for name in moved if not problem.params[name].periodic]
     bounds = {name: torch.stack(problem.params[name].bounds()).to(problem.device) for name in bounded}
-    rates = {value: _RATE * problem.params[name].span for name, value in values.items()} | dict(tensors)
+    rates = {value: _learning_rate(problem, name) for name, value in values.items()} | dict(tensors)
     if not rates:
         return
-    chosen = (optimizer or Adam)([{"params": [tensor], "lr": pace * rate} for tensor, rate in rates.items()])
+    chosen = (optimizer or Adam)([{"params": [tensor], "lr": rate} for tensor, rate in rates.items()])
     first_rates = [group["lr"] for group in chosen.param_groups]
 
     def objective(softness: float) -> Tensor:
@@ -102,3 +107,8 @@ def descend(
         tensor.grad = None
     view.commit({name: value.cpu() for name, value in values.items()})
     problem.stopped = f"{type(chosen).__name__} took its {steps} steps"
+
+
+def _learning_rate(problem: Problem, name: str) -> float:
+    param = problem.params[name]
+    return 0.002 * param.span

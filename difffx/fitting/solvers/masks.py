@@ -1,20 +1,16 @@
 """A recovered mask, improved texel by texel."""
 
-import functools
-
 import torch
 from scipy import ndimage
 from torch import Tensor
 
 from difffx.fitting.smoothing import resized
-from difffx.fitting.solvers.descent import Adam, descend
+from difffx.fitting.solvers.descent import descend
 from difffx.fitting.view import View
 from difffx.scene.colour import quantised_mask
 
 _SMOOTHNESS = 0.1  # the penalty on the first mask's bending, as a share of its error
 _TEXEL_RATE = 0.003
-# As good as twice the steps at half the pace. With more momentum, a smooth mask's texels ring and stay rough.
-_STEPS, _PACE, _MOMENTUM = 60, 2, 0.7
 _FARTHEST = 0.24  # that a texel may jump: across the widest edge
 _SPREADS = (0.8, 2.0, 5.0)  # pixels over which a texel's height is judged
 _ROUGHNESS_PAYS = 1.15  # times the error that a rougher mask must remove, where its detail may be noise
@@ -38,9 +34,7 @@ def refine_mask(view: View, name: str, names: list[str], *, is_noisy: bool) -> N
         names,
         {mask: _TEXEL_RATE},
         penalty=lambda: weight * bending(),
-        optimizer=functools.partial(Adam, momentum=_MOMENTUM),  # type: ignore[arg-type]
-        steps=_STEPS,
-        pace=_PACE,
+        steps=120,
         softness=(0.01, 0.005),
         straight_through=True,
     )
