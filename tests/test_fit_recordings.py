@@ -7,9 +7,11 @@ import pytest
 import torch
 
 import difffx
+from experiments import front_page
 from experiments.cases import case_clip, case_effect, percent_error
 from experiments.recordings import RECORDINGS, blurred_psnr, fit_recording
-from reference import cases, textures
+from reference import cases, saving, textures
+from reference.make_data import DATA
 
 EDGE = {"edge_width": 0.08, "feather": 0.0, "sweep": 0.0, "channel": 0, "invert": 0}
 
@@ -225,3 +227,13 @@ def test_three_painted_key_frames_are_enough(gl):
     assert result.verdict != "poor" and result.metrics["blurred_psnr"] > 40
     opacity = result.render([0, 0.2, 0.4, 0.7, 1.5], transparent=True)[:, 3].mean((1, 2))
     assert opacity.diff().max() < 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow(but=["0"])
+def test_an_edge_that_chars_to_the_backgrounds_colour(gl, seed):
+    main, noise = (difffx.load_image(DATA / "burn" / name).numpy() for name in ("main.png", "noise.png"))
+    percent = np.r_[-0.2, -0.2, np.linspace(-0.05, 1, 13), 1]
+    frames = gl.draw("dissolve", main, noise, np.arange(16) / 10, percent=percent, size=(96, 96), **front_page.EDGE)
+    clip = difffx.Clip.from_frames(saving.to_pixels(frames, (0.09, 0.09, 0.12)))
+    assert difffx.fit(difffx.Dissolve(), clip, seed=seed).metrics["explained"] > 0.99

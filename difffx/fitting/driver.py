@@ -163,11 +163,11 @@ def _settle_bare_cut(problem: Problem) -> None:
     """The cut and the placement are found without an edge, and the edge is then laid around the cut."""
     widths = {name: problem.values[name] for name in problem.widths}
     problem.values |= {name: 0 * width for name, width in widths.items()}
+    problem.has_rough_mask = bool(problem.cut and problem.cut.mask in problem.recovered)
     scan(problem)
     names = [name for name in _open(problem) if name not in _sought(problem)]
     _polish(problem, names, [Stage(0.01, 3, 3, enough=0.05)], 2**18)
     problem.values |= widths
-    problem.has_rough_mask = bool(problem.cut and problem.cut.mask in problem.recovered)
 
 
 def _improve(problem: Problem) -> None:

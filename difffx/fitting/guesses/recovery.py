@@ -15,6 +15,10 @@ from difffx.fitting.view import to_float
 from difffx.scene.colour import quantised, unpremultiply
 
 _MOST_LEVELS = 16
+_SEEMING_GONE = 0.4  # so a pixel may come back after two frames, and after three it is a cursor
+_CALIBRATED_VALUES, _CALIBRATED_PIXELS = 129, 2**14
+_ALL_BUT_GONE = 0.05  # of a pixel's opacity when it is whole
+_BEGUN = 0.02  # of the progress
 _DETAIL = 0.015  # of the area that a mask has for each pixel of its longest contour: finer detail is taken for noise
 
 
@@ -63,25 +67,47 @@ def recover_mask(problem: Problem, cut: Cut, footage: Footage) -> None:
     shown = (contrast > SAME) & (contrast > 0.5 * F.max_pool2d(contrast[None], 3, 1, 1)[0])
     if not shown.any():
         return
-    if ((progress > 0.02) & (progress < progress.max() - 0.02)).sum() < 1:
+    if ((progress > _BEGUN) & (progress < progress.max() - _BEGUN)).sum() < 1:
         problem.objection = "No frame shows the effect under way: one picture is cut to another."
     _, first_of_each = np.unique((_level(progress) * 5 * _MOST_LEVELS).round().numpy(), return_index=True)
-    picked = problem.spread(_MOST_LEVELS, first_of_each.tolist())
+    picked = sorted(problem.spread(_MOST_LEVELS, first_of_each.tolist()), key=progress.tolist().__getitem__)
     votes = torch.stack([_stays(to_float(frames[position]), whole, gone) for position in picked]) * shown
     if measure(problem, quick=True).flickers:  # otherwise a speck of one pixel is real
         spread = _smoothing((votes > 0).numpy(), shown.numpy())
         votes = torch.from_numpy(
             ndimage.gaussian_filter((votes * contrast.clamp_max(0.5)).numpy(), (0, spread, spread))
         )
-    holes = votes <= 0
-    # Counting the frames in which a pixel remains nests the holes, whatever noise does to single frames.
     nearest = ndimage.distance_transform_edt(~shown.numpy(), return_distances=False, return_indices=True)
-    remains = (~holes).sum(0).numpy()[tuple(nearest)]
-    shares = np.sort(holes[:, shown].float().mean(1).numpy())
-    levels = _level(torch.from_numpy(shares)).numpy() + 1e-4 * np.arange(len(shares))
+    remains = _frames_lasted(votes > 0).numpy()[tuple(nearest)]
+    shares = np.bincount(remains[shown.numpy()], minlength=len(picked) + 1).cumsum()[:-1] / int(shown.sum())
+    levels = _level(torch.from_numpy(shares).float()).numpy() + 1e-4 * np.arange(len(shares))
     mask = torch.from_numpy(ndimage.gaussian_filter(_between_contours(remains, levels, shown.numpy()), 0.7)).float()
 
     _install_mask(problem, cut, mask.clamp(0, 1))
+    if cut.value in problem.scanned:
+        shares_gone = np.interp(progress.numpy(), progress[picked].numpy(), shares)
+        contours = _values_leaving(problem, cut, shares_gone, shown)
+        problem.values[cut.value] = torch.where(progress > _BEGUN, contours, cut.whole)
+
+
+def _values_leaving(problem: Problem, cut: Cut, shares_gone: np.ndarray, shown: Tensor) -> Tensor:
+    """Each frame's own contour. A scan would rather cut a dark edge away, and only in some frames."""
+    param, view = problem.params[cut.value], problem.view([0], _CALIBRATED_PIXELS)
+    values = torch.linspace(cut.whole, param.low + param.high - cut.whole, _CALIBRATED_VALUES)
+    hard = {name: torch.zeros(()) for name in problem.widths}
+    thinning = view.step // problem.step
+    covered = view.coverage(hard | {cut.value: values[:, None]})[:, 0, 0].cpu()[:, shown[::thinning, ::thinning]]
+    gone = (covered <= _ALL_BUT_GONE * covered[0]).float().mean(1).nan_to_num().cummax(0).values.numpy()
+    return torch.from_numpy(np.interp(shares_gone.clip(gone[0] + 1e-6, gone[-1] - 1e-6), gone, values)).float()
+
+
+def _frames_lasted(stays: Tensor) -> Tensor:
+    """The one moment of vanishing that agrees best with each pixel's frames, which nests the holes.
+
+    Seeming gone counts for less than being there, since an edge may pass through the background's colour.
+    """
+    agreement = torch.where(stays, 1.0, -_SEEMING_GONE).cumsum(0)
+    return F.pad(agreement, (0, 0, 0, 0, 1, 0)).argmax(0)
 
 
 def _stays(frame: Tensor, whole: Tensor, gone: Tensor) -> Tensor:
