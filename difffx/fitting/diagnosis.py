@@ -28,7 +28,7 @@ def cause(problem: Problem, measures: Measures) -> str:
     if measures.verdict == "approximate":
         gap = psnr(measures.floor) - psnr(measures.blurred)
         return f"The fit follows the effect and {share}, but stays {gap:.0f} dB short of the clip's noise floor."
-    if measures.floor > (1 - measures.needed) * measures.pattern:
+    if measures.is_drowned:
         return f"The best fit {share}. The clip's own noise hides too much of that pattern."
     return f"The best fit {share}. {_likely_cause(problem)}"
 

@@ -41,7 +41,16 @@ class Measures(NamedTuple):
 
     @property
     def explained(self) -> float:
-        return 1 - self.blurred / max(self.pattern, 0.05 * self.change, ROUNDING)
+        return 1 - self.blurred / self._to_explain
+
+    @property
+    def is_drowned(self) -> bool:
+        """Whether the noise alone leaves more than any fit may."""
+        return self.flickers and self.floor > (1 - self.needed) * self._to_explain
+
+    @property
+    def _to_explain(self) -> float:
+        return max(self.pattern, 0.05 * self.change, ROUNDING)
 
     @property
     def at_noise_floor(self) -> bool:

@@ -16,7 +16,7 @@ from difffx.scene.colour import quantised, unpremultiply
 
 _MOST_LEVELS = 16
 _SEEMING_GONE = 0.4  # so a pixel may come back after two frames, and after three it is a cursor
-_CALIBRATED_VALUES, _CALIBRATED_PIXELS = 129, 2**14
+_CALIBRATED_VALUES, _CALIBRATED_PIXELS = 129, 2**14  # shares between these are interpolated
 _ALL_BUT_GONE = 0.05  # of a pixel's opacity when it is whole
 _BEGUN = 0.02  # of the progress
 _DETAIL = 0.015  # of the area that a mask has for each pixel of its longest contour: finer detail is taken for noise
