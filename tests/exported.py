@@ -52,14 +52,14 @@ def dissolve(seed=3, **keywords):
     return Dissolve(*eight_bit(case), **case.parameters | {"percent": rising()} | keywords)
 
 
-def burning_ring(**keywords):
+def burning_ring():
     """Its far side comes last in the mesh, and must not show through its near side."""
     vertices, faces, uv, normals = (torch.as_tensor(part) for part in shapes.torus())
     near_first = faces[vertices[faces].mean(1)[:, 2].argsort()]
     mesh = Mesh(vertices.float(), near_first.long(), uv.float(), normals.float())
     main, noise = eight_bit(burn_case(2))
     pose = {"scale": (9, 9, 9), "rotation": (-10, 0, 20), "position": (0, 1, 0)}
-    return Burn(main[:3], noise, mesh=mesh, percent=rising(), fade=0.0, **pose | keywords)
+    return Burn(main[:3], noise, mesh=mesh, percent=rising(), fade=0.0, **pose)
 
 
 def web(kind=Web, **keywords):

@@ -136,8 +136,11 @@ def chosen_passes(shaderlab, light_mode=None, pipeline=None):
     shared, *passes = re.split(r"^ *Pass\n", subshader, flags=re.MULTILINE)
     modes = [next(iter(re.findall(r'"LightMode" = "(\w+)"', text)), None) for text in passes]
     if pipeline:  # a scriptable one takes the first pass of each mode
-        return [head + shared + passes[modes.index(mode)] for mode in (None, "UniversalForward") if mode in modes]
-    return [head + shared + text for text, mode in zip(passes, modes) if mode == light_mode]
+        chosen = [passes[modes.index(mode)] for mode in (None, "UniversalForward") if mode in modes]
+    else:
+        chosen = [text for text, mode in zip(passes, modes) if mode == light_mode]
+    assert sum(bool(light_mode) or "ColorMask 0" not in text for text in chosen) == 1  # besides one for depth alone
+    return [head + shared + text for text in chosen]
 
 
 def _glsl(shaderlab, stage, space, keywords):

@@ -37,7 +37,7 @@ class Probe:
                 texels = torch.tensor(image.shape[1:]) * tiling.flip(0).abs().cpu()
                 size = max(size[0], math.ceil(texels[0])), max(size[1], math.ceil(texels[1]))
                 shipped |= {name: quantised(image, 255)} if (image[:3] != image[:1]).any() else {}
-        self._texture_sets = [shipped, *[shipped | {main: picture[:3]}] * bool((picture[3:] < 1).any())]
+        self._texture_sets = [shipped, shipped | {main: picture[:3]}] if (picture[3:] < 1).any() else [shipped]
         size = min(size[0], _LARGEST_SIDE), min(size[1], _LARGEST_SIDE)
         self._options = Options(
             size, softness=0, wrap=effect.options.wrap, linear=effect.options.linear, filter="point"

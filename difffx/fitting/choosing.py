@@ -9,7 +9,7 @@ from torch import Tensor
 from difffx.fitting.driver import settle, solve
 from difffx.fitting.guesses.cut import find_cut
 from difffx.fitting.guesses.tracking import plain_background, travels
-from difffx.fitting.motion import fit_moving, stirs
+from difffx.fitting.motion import fit_moving, motion_of
 from difffx.fitting.problem import Problem
 from difffx.fitting.readings import Asked, readings
 from difffx.fitting.verdict import EXPLAINED_ENOUGH, measure
@@ -50,7 +50,7 @@ def fitted(asked: Asked) -> Problem:
     is_in_doubt = is_cut_short or (still.problem.followed and not measure(still.problem, quick=True).at_noise_floor)
     if still.problem.is_out_of_time or (still.will_do and not is_in_doubt):
         return still.problem
-    if not still.problem.followed and len(glance.times) < len(asked.clip) and not stirs(glance, background):
+    if not still.problem.followed and len(glance.times) < len(asked.clip) and motion_of(glance, background) is None:
         return still.problem
     moving = _held_and_followed(asked, background)
     return moving.problem if is_cut_short and moving and moving.will_do else _better(still, moving)

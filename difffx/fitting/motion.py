@@ -16,12 +16,8 @@ _LEAST_MOTION = 1.0  # pixels, at the sprite's corners
 _LEAST_CHANGE = 0.1  # of the sprite's contrast with its background, in squares
 
 
-def stirs(problem: Problem, background: torch.Tensor) -> bool:
-    """Whether the sprite does anything but stand upright and still."""
-    return _motion(problem, background) is not None
-
-
-def _motion(problem: Problem, background: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor] | None:
+def motion_of(problem: Problem, background: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor] | None:
+    """What `track` finds, or None if the sprite stands upright and still."""
     if (tracked := track(problem, background)) is None:
         return None
     places, home = (in_pixels(place, problem.step) for place in tracked)
@@ -31,8 +27,8 @@ def _motion(problem: Problem, background: torch.Tensor) -> tuple[torch.Tensor, t
 
 
 def fit_moving(problem: Problem, background: torch.Tensor, fit_still: Callable[[Clip], Problem]) -> Problem | None:
-    """None unless it `stirs`."""
-    if (tracked := _motion(problem, background)) is None:
+    """None if it stands upright and still after all."""
+    if (tracked := motion_of(problem, background)) is None:
         return None
     places, home = (in_pixels(place, problem.step) for place in tracked)
     frames = held_still(problem, background, *tracked)

@@ -16,6 +16,7 @@ from difffx.fitting.view import to_float
 # Frames are averaged over cells of this side first, which takes out most of the dither.
 CELL = 2
 SAME = 0.1  # colours closer than this in every channel count as the same
+BEGUN = 0.02  # of the progress: within this of either end, a frame is at rest
 
 _SAMPLES = 4096
 _SPECK = 0.02  # of the largest part

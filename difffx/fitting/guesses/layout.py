@@ -9,7 +9,7 @@ from torch import Tensor
 from difffx.fitting.guesses.alignment import CONVINCING, Alignment, Matcher
 from difffx.fitting.guesses.cut import Cut, response
 from difffx.fitting.guesses.field import shape_field
-from difffx.fitting.guesses.footage import CELL, Footage, bounding_box, footage_of
+from difffx.fitting.guesses.footage import BEGUN, CELL, Footage, bounding_box, footage_of
 from difffx.fitting.guesses.recovery import on_quad, recover_main, recover_mask, still_image
 from difffx.fitting.problem import Problem
 from difffx.fitting.smoothing import resized
@@ -30,7 +30,7 @@ def lay_out(problem: Problem, cut: Cut) -> None:
         problem.objection = "Nothing happens in these frames. Check the frames and the crop."
         return
     progress = footage.progress()
-    problem.active = ((progress > 0.02) & (progress < 0.98)).nonzero()[:, 0].tolist() or problem.active
+    problem.active = ((progress > BEGUN) & (progress < 1 - BEGUN)).nonzero()[:, 0].tolist() or problem.active
     _set_background(problem, footage)
     if problem.main in given:
         _place_either_end(problem, cut, footage)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from difffx.fitting.guesses.cut import Cut, response
-from difffx.fitting.guesses.footage import SAME, Footage, distance
+from difffx.fitting.guesses.footage import BEGUN, SAME, Footage, distance
 from difffx.fitting.problem import Problem
 from difffx.fitting.smoothing import resized
 from difffx.fitting.verdict import measure
@@ -18,7 +18,6 @@ _MOST_LEVELS = 16
 _SEEMING_GONE = 0.4  # so a pixel may come back after two frames, and after three it is a cursor
 _CALIBRATED_VALUES, _CALIBRATED_PIXELS = 129, 2**14  # shares between these are interpolated
 _ALL_BUT_GONE = 0.05  # of a pixel's opacity when it is whole
-_BEGUN = 0.02  # of the progress
 _DETAIL = 0.015  # of the area that a mask has for each pixel of its longest contour: finer detail is taken for noise
 
 
@@ -67,7 +66,7 @@ def recover_mask(problem: Problem, cut: Cut, footage: Footage) -> None:
     shown = (contrast > SAME) & (contrast > 0.5 * F.max_pool2d(contrast[None], 3, 1, 1)[0])
     if not shown.any():
         return
-    if ((progress > _BEGUN) & (progress < progress.max() - _BEGUN)).sum() < 1:
+    if ((progress > BEGUN) & (progress < progress.max() - BEGUN)).sum() < 1:
         problem.objection = "No frame shows the effect under way: one picture is cut to another."
     _, first_of_each = np.unique((_level(progress) * 5 * _MOST_LEVELS).round().numpy(), return_index=True)
     picked = sorted(problem.spread(_MOST_LEVELS, first_of_each.tolist()), key=progress.tolist().__getitem__)
@@ -87,7 +86,7 @@ def recover_mask(problem: Problem, cut: Cut, footage: Footage) -> None:
     if cut.value in problem.scanned:
         shares_gone = np.interp(progress.numpy(), progress[picked].numpy(), shares)
         contours = _values_leaving(problem, cut, shares_gone, shown)
-        problem.values[cut.value] = torch.where(progress > _BEGUN, contours, cut.whole)
+        problem.values[cut.value] = torch.where(progress > BEGUN, contours, cut.whole)
 
 
 def _values_leaving(problem: Problem, cut: Cut, shares_gone: np.ndarray, shown: Tensor) -> Tensor:
